@@ -8,7 +8,7 @@ from benchmarks.arrivals import WIN_SHARE, offer
 from benchmarks.stage import Stage
 from benchmarks.throughput import measure
 from bidshade import config
-from bidshade.ads.campaign import Configuration
+from bidshade.campaigns.campaign import Configuration
 from bidshade.cli.options import with_store
 from bidshade.store import presence
 from bidshade.worker.joiner import Joiner

@@ -16,16 +16,16 @@ from unittest.mock import patch
 
 import numpy as np
 
-from bidshade.bidding.decision import decide
-from bidshade.bidding.policy import Policy
 from bidshade.config import Learning
-from bidshade.exploration.allowance import Allowance
-from bidshade.replay.baselines import figures_of, past_log, tuned_constant, tuned_factor
-from bidshade.replay.engine import replay
-from bidshade.replay.logs import LogOptions, read_auctions
-from bidshade.replay.market import Market, simulate
-from bidshade.replay.results import Run
+from bidshade.evaluation.market import Market, simulate
+from bidshade.evaluation.replay.baselines import figures_of, past_log, tuned_constant, tuned_factor
+from bidshade.evaluation.replay.engine import replay
+from bidshade.evaluation.replay.results import Run
+from bidshade.logs import LogOptions, read_auctions
 from bidshade.rounds.learner import Learner
+from bidshade.shading.decision import decide
+from bidshade.shading.exploration.allowance import Allowance
+from bidshade.shading.policy import Policy
 from bidshade.training import memory
 
 STARTS = ("uniform", "high", "low", "cold")

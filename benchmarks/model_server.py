@@ -12,7 +12,7 @@ import onnx
 from benchmarks import traffic
 from benchmarks.stage import SERVER_CORE, Stage, wrk
 from benchmarks.throughput import live_model, measure, take_turns
-from bidshade.model.request_features import WIDTH
+from bidshade.shading.request_features import WIDTH
 from tests.deployment import Process, free_port, wait_for
 
 ENVIRONMENT = Path(__file__).parents[1] / ".tools-mlserver"

@@ -10,7 +10,7 @@ import polars as pl
 
 import bidshade
 from bidshade.auction.money import MICROS
-from bidshade.replay.market import Market, simulate
+from bidshade.evaluation.market import Market, simulate
 from tests.deployment import BIDSHADE
 
 

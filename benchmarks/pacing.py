@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bidshade.ads.campaign import Campaign
-from bidshade.ads.pacing import pace
 from bidshade.auction.money import to_nanos
+from bidshade.budget.pacing import pace
+from bidshade.campaigns.campaign import Campaign
 
 DAY = 86400
 STEPS = 720

@@ -8,9 +8,9 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 from redis.asyncio import Redis
 
-from bidshade.model.features import encode
-from bidshade.model.inference import load_model
-from bidshade.model.rows import Requests
+from bidshade.shading.features import encode
+from bidshade.shading.inference import load_model
+from bidshade.shading.rows import Requests
 
 VALUE_MICROS = 5_000_000
 app, model = FastAPI(), load_model(Path(os.environ["MODEL"]).read_bytes())

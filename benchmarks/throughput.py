@@ -9,7 +9,7 @@ import httpx
 
 from benchmarks import traffic
 from benchmarks.stage import ONE_CAMPAIGN, SERVER_CORE, SIGNING_KEY, Stage, megabytes, trickle, wrk
-from bidshade.protocol.tokens import Signer
+from bidshade.openrtb.tokens import Signer
 from bidshade.store import keys
 from tests.deployment import Process, free_port, wait_for
 

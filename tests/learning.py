@@ -5,12 +5,12 @@ from functools import cache
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from bidshade.auction.shading import Offers, Rungs
+from bidshade.auction.curves import Offers, Rungs
 from bidshade.config import Learning
-from bidshade.model.rows import Requests
-from bidshade.replay.baselines import past_log
-from bidshade.replay.market import Market, simulate
+from bidshade.evaluation.market import Market, simulate
+from bidshade.evaluation.replay.baselines import past_log
 from bidshade.rounds.learner import Learner
+from bidshade.shading.rows import Requests
 
 STEP = 100
 STRATEGIES = ("default", "bs", "random", "entropy", "ec", "ll", "cebe")

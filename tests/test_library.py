@@ -10,7 +10,7 @@ import pytest
 
 import bidshade
 from bidshade.errors import InputError
-from bidshade.model.contract import check_model
+from bidshade.shading.contract import check_model
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from bidshade.ads.campaign import Configuration
+from bidshade.campaigns.campaign import Configuration
 from bidshade.config import AdChoice, Exchange, Learning, Settings
 from tests.deployment import run
 

@@ -13,17 +13,17 @@ import onnx
 import polars as pl
 
 from bidshade.auction.money import MICROS, to_micros
-from bidshade.bidding.decision import decide
-from bidshade.bidding.policy import Policy
 from bidshade.config import Learning, Settings
 from bidshade.errors import InputError
-from bidshade.exploration.allowance import Allowance
-from bidshade.exploration.plan import Plan
-from bidshade.model.inference import load_model
-from bidshade.model.rows import Requests
-from bidshade.replay.logs import LogOptions, read_requests, read_rows
-from bidshade.replay.logs.log import Source
-from bidshade.replay.results import Run
+from bidshade.evaluation.replay.results import Run
+from bidshade.logs import LogOptions, read_requests, read_rows
+from bidshade.logs.log import Source
+from bidshade.shading.decision import decide
+from bidshade.shading.exploration.allowance import Allowance
+from bidshade.shading.exploration.plan import Plan
+from bidshade.shading.inference import load_model
+from bidshade.shading.policy import Policy
+from bidshade.shading.rows import Requests
 
 Data = Any
 """A path, a Polars or pandas frame, or a dict of columns. Logs may also be a list of these."""
@@ -134,7 +134,7 @@ def fit(
 ) -> Model:
     """Train as `bidshade train` does, on logs with `min_to_win`, or `bid` and `won`, or some of each."""
     # The trainer takes seconds to import, and `load` has no use for it.
-    from bidshade.replay.study import learning, step_micros
+    from bidshade.evaluation.replay.study import learning, step_micros
     from bidshade.rounds.learner import MIN_LABELS, Learner
 
     learner = Learner(learning(model=model, distribution=distribution, strategy="bs"), step_micros(price_step))
@@ -183,7 +183,7 @@ def replay_logs(
     features: str | Sequence[str] = (),
 ) -> pl.DataFrame:
     """`bidshade replay --json` as a frame, with one row a run."""
-    from bidshade.replay.study import Study, runs_of
+    from bidshade.evaluation.replay.study import Study, runs_of
 
     earlier = _sources(pretrain)
     runs = runs_of(

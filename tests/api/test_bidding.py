@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from bidshade.ads.campaign import Configuration
+from bidshade.campaigns.campaign import Configuration
 from tests.deployment import bid_request, campaign_toml
 from tests.respect import violations
 
@@ -166,7 +166,7 @@ def test_requests_written_by_others_get_bids_that_respect_them(deployment):
     corpus = ROOT.parent / "shared/data/openrtb/requests.jsonl"
     if not corpus.exists():
         pytest.skip("the public requests are not here")
-    text = (ROOT / "tests/ads/varied.toml").read_text()
+    text = (ROOT / "tests/targeting/varied.toml").read_text()
     service, configuration = deployment.serve(text, "--no-worker"), Configuration.model_validate(tomllib.loads(text))
     statuses = []
     for request in (json.loads(line)["request"] for line in corpus.read_text().splitlines()):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bidshade.protocol.tokens import Signer
+from bidshade.openrtb.tokens import Signer
 from tests.deployment import click_path, wait_for
 
 KEY = "a signing key for the tests"

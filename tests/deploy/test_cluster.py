@@ -4,7 +4,7 @@ from itertools import count
 import pytest
 from redis.crc import key_slot
 
-from bidshade.ads.campaign import stable_key
+from bidshade.campaigns.campaign import stable_key
 from bidshade.store import archive, keys
 from bidshade.store.connection import UNAVAILABLE
 from tests.deploy.cluster import SHARDS, Cluster, ask, shard_of

@@ -16,9 +16,9 @@ from msgspec import json, msgpack
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from bidshade.ads.campaign import stable_key
+from bidshade.campaigns.campaign import stable_key
 from bidshade.config import Settings
-from bidshade.model import stored
+from bidshade.shading import stored
 from bidshade.store import keys
 from tests.deployment import Serve, campaign_toml, wait_for
 from tests.faults.market import UNCAPPED, VALUE_MICROS, WINDOW_SECONDS

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 
 from bidshade.auction.labels import UNBOUNDED
-from bidshade.bidding.decision import decide
-from bidshade.bidding.policy import Policy
 from bidshade.config import Learning
 from bidshade.errors import InputError
-from bidshade.exploration.allowance import Allowance
-from bidshade.model.contract import check_model
-from bidshade.model.rows import Auctions, Rows
-from bidshade.model.stored import pack
-from bidshade.replay.baselines import figures_of, outcomes
+from bidshade.evaluation.replay.baselines import figures_of, outcomes
 from bidshade.rounds.learner import VERSION, Learner
+from bidshade.shading.contract import check_model
+from bidshade.shading.decision import decide
+from bidshade.shading.exploration.allowance import Allowance
+from bidshade.shading.policy import Policy
+from bidshade.shading.rows import Auctions, Rows
+from bidshade.shading.stored import pack
 from tests.learning import MARKET, STEP, auctions, labelled, own_model
 
 

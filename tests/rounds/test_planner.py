@@ -3,14 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from bidshade.bidding.decision import decide
-from bidshade.bidding.policy import Policy
 from bidshade.config import Learning
-from bidshade.exploration.allowance import Allowance
-from bidshade.exploration.density import BETA, LAMBDA
-from bidshade.exploration.knapsack import ALPHA
-from bidshade.model.inference import load_model
 from bidshade.rounds.learner import Learner
+from bidshade.shading.decision import decide
+from bidshade.shading.exploration.allowance import Allowance
+from bidshade.shading.exploration.density import BETA, LAMBDA
+from bidshade.shading.exploration.knapsack import ALPHA
+from bidshade.shading.inference import load_model
+from bidshade.shading.policy import Policy
 from tests.learning import STEP, auctions, labelled, trained
 
 

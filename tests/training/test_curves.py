@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from bidshade.auction.labels import UNBOUNDED
 from bidshade.config import Learning
-from bidshade.model.rows import Rows
+from bidshade.shading.rows import Rows
 from bidshade.training.curves import family_of
 from bidshade.training.ladder import Labels
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from bidshade.config import Learning
-from bidshade.model.contract import check_model
-from bidshade.model.inference import load_model
+from bidshade.shading.contract import check_model
+from bidshade.shading.inference import load_model
 from bidshade.training.export import to_onnx
 from bidshade.training.fit import fit
 from tests.learning import STEP, auctions, labelled

@@ -2,8 +2,8 @@ import polars as pl
 import pytest
 
 from bidshade.auction.labels import UNBOUNDED
-from bidshade.protocol import tokens
-from bidshade.protocol.tokens import Click
+from bidshade.openrtb import tokens
+from bidshade.openrtb.tokens import Click
 from bidshade.store import archive, events
 from bidshade.store.events import Mode, Outcome, Record, Verdict
 from bidshade.store.streams import Batch

@@ -5,24 +5,24 @@ from time import monotonic, time
 
 from msgspec import Struct, json
 
-from bidshade.ads.clicks import page_key
-from bidshade.ads.offer import Pricing, bid_price
+from bidshade.ad_choice.clicks import page_key
 from bidshade.api.counters import MODES
 from bidshade.api.sellers import Seller
 from bidshade.api.service import Service
 from bidshade.auction.money import ONE_IMPRESSION, cost_nanos, to_cpm, to_micros
-from bidshade.bidding.decision import Decisions
-from bidshade.bidding.pricing import each, post_prices, shade_slots, slot_requests
-from bidshade.bidding.selection import Slot
-from bidshade.exploration.allowance import Allowance
-from bidshade.model.request_features import WIDTH
-from bidshade.protocol import tokens
-from bidshade.protocol.nobid import NoBid
-from bidshade.protocol.request import BidRequest
-from bidshade.protocol.response import Bid
-from bidshade.protocol.tokens import Click, Token
+from bidshade.bidder.pricing import each, post_prices, shade_slots, slot_requests
+from bidshade.bidder.selection import Slot
+from bidshade.openrtb import tokens
+from bidshade.openrtb.nobid import NoBid
+from bidshade.openrtb.request import BidRequest
+from bidshade.openrtb.response import Bid
+from bidshade.openrtb.tokens import Click, Token
+from bidshade.shading.decision import Decisions
+from bidshade.shading.exploration.allowance import Allowance
+from bidshade.shading.request_features import WIDTH
 from bidshade.store.events import Mode, Notice, Record
 from bidshade.store.ledger import NoticeKind
+from bidshade.targeting.offer import Pricing, bid_price
 
 _SHADE, _EXPLORE, _PROBE, _SHADOW = (int(mode) for mode in (Mode.SHADE, Mode.EXPLORE, Mode.PROBE, Mode.SHADOW))
 _MODES = {Pricing.SHADE: _SHADE, Pricing.VALUE: int(Mode.VALUE), Pricing.FIXED: int(Mode.FIXED)}
@@ -206,7 +206,7 @@ class Bidder:
             token.click = Click(listing.ad.key, page_key(auction.page), choice.arm, choice.arm_probability)
             click = service.signer.sign(token)
         bid = service.playbook.renderer.bid(
-            choice[0], slot.imp, slot.offer, auction.seller.name, bid_micros, signed, click
+            choice[0], slot.imp, slot.offer.deal, auction.seller.name, bid_micros, signed, click
         )
         auction.currency, auction.bids = slot.offer.rate.code, [*auction.bids, bid] if auction.bids else [bid]
         return True

@@ -9,11 +9,11 @@ import msgspec
 from fastapi import APIRouter, Request
 from pydantic import ValidationError
 
-from bidshade.ads.campaign import Campaign, stable_key
-from bidshade.ads.pacing import budget_day
 from bidshade.api.http import MAX_API_BODY_BYTES, Refusal, decode, read_body
 from bidshade.api.service import Service
 from bidshade.auction.money import to_nanos, to_units
+from bidshade.budget.pacing import budget_day
+from bidshade.campaigns.campaign import Campaign, stable_key
 from bidshade.config import describe
 from bidshade.errors import InputError
 from bidshade.store import campaigns, ledger

@@ -3,7 +3,7 @@
 from itertools import product
 
 from bidshade.config import Settings
-from bidshade.protocol.nobid import NoBid
+from bidshade.openrtb.nobid import NoBid
 from bidshade.store.events import Mode
 from bidshade.telemetry import Counter, Histogram, Meter
 

@@ -5,7 +5,7 @@ from itertools import count
 
 from bidshade.auction.money import to_nanos
 from bidshade.config import Learning
-from bidshade.exploration.allowance import Allowance
+from bidshade.shading.exploration.allowance import Allowance
 from bidshade.store import exploration
 from bidshade.store.connection import Command
 

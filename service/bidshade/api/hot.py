@@ -30,8 +30,8 @@ from bidshade.api.sellers import sellers_by_code
 from bidshade.api.service import Service
 from bidshade.config import DEFAULT_EXCHANGE
 from bidshade.errors import InputError
-from bidshade.protocol.nobid import NoBid
-from bidshade.protocol.openrtb import parse_request
+from bidshade.openrtb.nobid import NoBid
+from bidshade.openrtb.parse import parse_request
 from bidshade.store.ledger import NoticeKind
 
 Reply = tuple[int, bytes]

@@ -9,11 +9,11 @@ from types import SimpleNamespace
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from bidshade.ads.campaign import Campaign
 from bidshade.api.campaigns import balances
 from bidshade.api.service import Service
 from bidshade.api.status import Snapshot, take_snapshot
 from bidshade.auction.money import NANOS
+from bidshade.campaigns.campaign import Campaign
 from bidshade.store.connection import UNAVAILABLE
 from bidshade.store.ledger import Balance
 from bidshade.store.spool import Spool

@@ -6,10 +6,10 @@ from bidshade.auction.currency import rate_table
 from bidshade.auction.labels import UNKNOWN
 from bidshade.auction.money import cost_nanos
 from bidshade.config import Settings
-from bidshade.protocol import macros, tokens
-from bidshade.protocol.google import PriceKeys
-from bidshade.protocol.losses import Evidence, evidence
-from bidshade.protocol.tokens import Signer, Token
+from bidshade.openrtb import macros, tokens
+from bidshade.openrtb.google import PriceKeys
+from bidshade.openrtb.losses import Evidence, evidence
+from bidshade.openrtb.tokens import Signer, Token
 from bidshade.store.events import Notice, Outcome, Verdict
 from bidshade.store.ledger import NoticeKind, Posting
 

@@ -5,12 +5,12 @@ from typing import Any
 import msgspec
 from fastapi import FastAPI
 
-from bidshade.ads.campaign import Campaign
 from bidshade.api.hot import NOTICE_PATHS
 from bidshade.api.http import Pause
 from bidshade.api.shading import Receipt, Reports, ShadeRequests, ShadeResponse
-from bidshade.protocol.request import BidRequest
-from bidshade.protocol.response import BidResponse
+from bidshade.campaigns.campaign import Campaign
+from bidshade.openrtb.request import BidRequest
+from bidshade.openrtb.response import BidResponse
 
 _REFERENCE = "#/components/schemas/{name}"
 _BODIES: dict[tuple[str, str], tuple[str, Any, Any]] = {

@@ -4,18 +4,18 @@ import asyncio
 import logging
 from time import time
 
-from bidshade.ads.campaign import Campaign
-from bidshade.ads.choice import Chooser
-from bidshade.ads.clicks import ClickTable
-from bidshade.ads.markup import Renderer
-from bidshade.ads.pacing import pace
+from bidshade.ad_choice.choice import Chooser
+from bidshade.ad_choice.clicks import ClickTable
 from bidshade.api.counters import Counters
 from bidshade.api.explorer import Explorer
 from bidshade.api.wallet import Wallet
-from bidshade.bidding.policy import Policy
-from bidshade.bidding.selection import Selector
+from bidshade.bidder.selection import Selector
+from bidshade.budget.pacing import pace
+from bidshade.campaigns.campaign import Campaign
+from bidshade.campaigns.markup import Renderer
 from bidshade.config import Settings
 from bidshade.errors import InputError
+from bidshade.shading.policy import Policy
 from bidshade.store import campaigns, releases
 from bidshade.store.connection import Store
 from bidshade.store.presence import Fleet

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from bidshade.config import Exchange, Settings
 from bidshade.errors import InputError
-from bidshade.protocol import tokens
-from bidshade.protocol.google import PriceKeys
+from bidshade.openrtb import tokens
+from bidshade.openrtb.google import PriceKeys
 
 
 class Seller(NamedTuple):

@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from time import monotonic, time
 
-from bidshade.ads.campaign import Configuration
 from bidshade.api.counters import Counters
 from bidshade.api.notices import NoticeReader
 from bidshade.api.playbook import Playbook
@@ -16,7 +15,8 @@ from bidshade.api.probes import Probes
 from bidshade.api.recorder import Recorder
 from bidshade.api.wallet import LEASE_SECONDS, Serial, Wallet
 from bidshade.auction.money import to_micros
-from bidshade.protocol.tokens import Signer
+from bidshade.campaigns.campaign import Configuration
+from bidshade.openrtb.tokens import Signer
 from bidshade.store import campaigns, identity, presence, traffic
 from bidshade.store.connection import UNAVAILABLE, Store
 from bidshade.store.ledger import Settled

@@ -13,13 +13,14 @@ from bidshade.api.counters import MODES
 from bidshade.api.http import Refusal, decode
 from bidshade.api.service import Service
 from bidshade.auction.money import MAX_CPM, MICROS, ONE_IMPRESSION, round_up, to_micros
-from bidshade.bidding.pricing import decide_under, each
-from bidshade.exploration.allowance import Allowance
-from bidshade.model.features import MAX_FEATURES, FeatureValue, encode
-from bidshade.model.rows import Requests
-from bidshade.protocol import losses
-from bidshade.protocol.nobid import NoBid
-from bidshade.protocol.tokens import Token, currency_code
+from bidshade.bidder.pricing import each
+from bidshade.openrtb import losses
+from bidshade.openrtb.nobid import NoBid
+from bidshade.openrtb.tokens import Token, currency_code
+from bidshade.shading.decision import decide
+from bidshade.shading.exploration.allowance import Allowance
+from bidshade.shading.features import MAX_FEATURES, FeatureValue, encode
+from bidshade.shading.rows import Requests
 from bidshade.store.events import Mode, Notice, Record
 from bidshade.store.ledger import NoticeKind
 
@@ -88,7 +89,7 @@ def _decide(service: Service, items: list[ShadeRequest]) -> list[ShadeResponse]:
     requests = Requests(np.array(ids, np.uint64), features, np.array(values), np.array(floors))
     limit = 0 if service.paused else to_micros(settings.max_bid_cpm or MAX_CPM)
     allowance = Allowance() if settings.shadow or service.paused else playbook.explorer.allowance
-    decisions = decide_under(limit, playbook.policy, allowance, requests, service.step_micros)
+    decisions = decide(playbook.policy, allowance, requests, service.step_micros, np.full(len(items), limit))
 
     closes = int(now + settings.notice_window_seconds) + 1
     partition, currency = service.recorder.partition(closes), currency_code(settings.currency)

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from time import monotonic, time
 
-from bidshade.ads.campaign import Campaign
-from bidshade.ads.pacing import budget_day
 from bidshade.auction.money import to_micros, to_nanos
-from bidshade.protocol.tokens import SEQUENCE_BITS
+from bidshade.budget.pacing import budget_day
+from bidshade.campaigns.campaign import Campaign
+from bidshade.openrtb.tokens import SEQUENCE_BITS
 from bidshade.store import ledger
 from bidshade.store.connection import Command, Store
 from bidshade.store.ledger import Balance, Close, Fill, Settled

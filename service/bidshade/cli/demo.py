@@ -22,7 +22,7 @@ from bidshade.cli.private_redis import find_server
 from bidshade.errors import InputError
 
 if TYPE_CHECKING:
-    from bidshade.replay.demo.script import Script
+    from bidshade.evaluation.demo.script import Script
 
 _AUCTIONS_A_SECOND, _MOST_AUCTIONS = 500, 300_000
 _START_SECONDS = 60
@@ -106,9 +106,9 @@ def demo(
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
     """Start the whole service, and play an exchange against it over HTTP."""
-    from bidshade.replay.demo.play import play
-    from bidshade.replay.demo.script import from_ipinyou, from_market
-    from bidshade.replay.logs import read_auctions
+    from bidshade.evaluation.demo.play import play
+    from bidshade.evaluation.demo.script import from_ipinyou, from_market
+    from bidshade.logs import read_auctions
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as after Ctrl-C.
     if files := [*(logs or ()), *(more_logs or ())]:

@@ -8,28 +8,28 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from bidshade.ads.campaign import Campaign, Configuration, stable_key
-from bidshade.ads.clicks import ClickTable
-from bidshade.ads.offer import Pricing, bid_price
-from bidshade.ads.pacing import budget_day, pace
+from bidshade.ad_choice.clicks import ClickTable
 from bidshade.auction.money import to_cpm, to_micros, to_nanos
-from bidshade.bidding.policy import Policy
-from bidshade.bidding.pricing import post_prices, shade_slots, slot_requests
-from bidshade.bidding.selection import Selector, Slot
+from bidshade.bidder.pricing import post_prices, shade_slots, slot_requests
+from bidshade.bidder.selection import Selector, Slot
+from bidshade.budget.pacing import budget_day, pace
+from bidshade.campaigns.campaign import Campaign, Configuration, stable_key
 from bidshade.cli import options
 from bidshade.cli.options import DEFAULT_DATA_DIR, Config, DataDir, RedisUrl
 from bidshade.cli.private_redis import redis_for
 from bidshade.config import DEFAULT_EXCHANGE
 from bidshade.errors import InputError
-from bidshade.exploration.allowance import Allowance
-from bidshade.protocol import tokens
-from bidshade.protocol.nobid import NoBid
-from bidshade.protocol.openrtb import parse_request
-from bidshade.protocol.request import BidRequest
+from bidshade.openrtb import tokens
+from bidshade.openrtb.nobid import NoBid
+from bidshade.openrtb.parse import parse_request
+from bidshade.openrtb.request import BidRequest
+from bidshade.shading.exploration.allowance import Allowance
+from bidshade.shading.policy import Policy
 from bidshade.store import campaigns, ledger, presence, releases, traffic
 from bidshade.store.connection import Store
 from bidshade.store.ledger import Balance, Settled
 from bidshade.store.releases import Release
+from bidshade.targeting.offer import Pricing, bid_price
 
 _ADS_NAMED, _PRICES_SHOWN, _BAR = 8, 14, 30
 

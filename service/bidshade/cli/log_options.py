@@ -7,7 +7,7 @@ import typer
 from bidshade.errors import InputError
 
 if TYPE_CHECKING:
-    from bidshade.replay.logs import LogOptions
+    from bidshade.logs import LogOptions
 
 _PANEL = "Your own tables"
 
@@ -36,7 +36,7 @@ FeatureColumns = Annotated[
 
 
 def log_options(columns: list[str] | None, value: float | None, features: list[str] | None) -> "LogOptions":
-    from bidshade.replay.logs import LogOptions
+    from bidshade.logs import LogOptions
 
     named = {}
     for pair in columns or ():

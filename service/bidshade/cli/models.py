@@ -60,7 +60,7 @@ def train(
     features: FeatureColumns = None,
 ) -> None:
     """Warm-start the service from past logs, whether or not it is running."""
-    from bidshade.replay.logs import read_rows
+    from bidshade.logs import read_rows
     from bidshade.rounds.learner import MIN_LABELS
 
     deployment = _Deployment(config, data_dir, redis_url, may_create=True)
@@ -121,7 +121,7 @@ def import_model(
     redis_url: RedisUrl = None,
 ) -> None:
     """Check your own ONNX model, and pin it."""
-    from bidshade.model.contract import check_model
+    from bidshade.shading.contract import check_model
 
     data = file.read_bytes()
     try:

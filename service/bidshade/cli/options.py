@@ -10,7 +10,7 @@ from typing import Annotated, TypeVar
 import typer
 
 from bidshade import config
-from bidshade.ads.campaign import Configuration
+from bidshade.campaigns.campaign import Configuration
 from bidshade.errors import InputError
 from bidshade.store import identity
 from bidshade.store.connection import UNAVAILABLE, Store

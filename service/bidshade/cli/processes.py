@@ -12,7 +12,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from bidshade.ads.campaign import Configuration
+from bidshade.campaigns.campaign import Configuration
 from bidshade.telemetry import Meter, start_logging
 
 _LAME_DUCK_SECONDS = 1

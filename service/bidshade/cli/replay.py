@@ -12,10 +12,10 @@ from bidshade.cli.log_options import Columns, FeatureColumns, Value, log_options
 from bidshade.cli.long_runs import check_report, print_table, progress
 from bidshade.config import Distribution, Learning, ModelFamily, PriceStrategy
 from bidshade.errors import InputError
-from bidshade.replay.results import Feedback, Planning, Run, Start
+from bidshade.evaluation.replay.results import Feedback, Planning, Run, Start
 
 if TYPE_CHECKING:
-    from bidshade.replay.study import Study
+    from bidshade.evaluation.replay.study import Study
 
 _DEFAULT = Learning()
 
@@ -31,7 +31,7 @@ def _progress(title: str, rounds: int) -> Iterator[Callable[[Run], None]]:
 
 
 def _print_table(study: "Study", runs: list[Run]) -> None:
-    from bidshade.replay.study import METRICS, TITLES
+    from bidshade.evaluation.replay.study import METRICS, TITLES
 
     print_table(TITLES, study.table(runs), len(TITLES) - len(METRICS))
     typer.echo(study.legend())
@@ -92,7 +92,7 @@ def replay(
         raise InputError("give a log with --evaluate FILE, or try a simulated market with --simulate")
     if report:
         check_report(report)
-    from bidshade.replay.study import Study, runs_of
+    from bidshade.evaluation.replay.study import Study, runs_of
 
     runs = runs_of(
         *(model or (), strategy or (), start or (), feedback or ()),
@@ -119,7 +119,7 @@ def replay(
     else:
         _print_table(study, runs)
     if report:
-        from bidshade.replay.report import Report
+        from bidshade.evaluation.replay.report import Report
 
         pages = Report(study, runs)
         with _progress("Report", pages.rounds_left()) as on_round:

@@ -14,8 +14,8 @@ from typing import Annotated, Any
 
 import typer
 
-from bidshade.ads.campaign import Configuration
 from bidshade.api.sellers import sellers_by_code
+from bidshade.campaigns.campaign import Configuration
 from bidshade.cli import options
 from bidshade.cli.options import DEFAULT_DATA_DIR, Config, DataDir, RedisUrl
 from bidshade.cli.private_redis import PrivateRedis, private_redis, running_url

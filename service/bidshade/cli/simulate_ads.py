@@ -52,9 +52,9 @@ def simulate_ads(
 ) -> None:
     """Compare strategies of ad choice on the same page views, in a simulated marketplace or one from your log."""
 
-    from bidshade.ads.strategies import DEFAULT_EPSILON
-    from bidshade.replay.ads import comparison, marketplace, simulation
-    from bidshade.replay.ads.report import LEGEND, TITLES, rows, save
+    from bidshade.ad_choice.strategies import DEFAULT_EPSILON
+    from bidshade.evaluation.ads import comparison, marketplace, simulation
+    from bidshade.evaluation.ads.report import LEGEND, TITLES, rows, save
 
     strategies = _strategies(strategy)
     if log and (market or pages):
@@ -68,7 +68,7 @@ def simulate_ads(
 
     kind, logged = (market or Market.changing).value, None
     if log:
-        from bidshade.replay.ads.click_log import from_log
+        from bidshade.evaluation.ads.click_log import from_log
 
         logged, bad = from_log(log)
         if bad.count:

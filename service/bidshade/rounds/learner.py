@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from bidshade.auction.labels import Micros
 from bidshade.config import Learning
 from bidshade.errors import InputError
-from bidshade.exploration.plan import Plan
-from bidshade.model.inference import WinModel, load_model
-from bidshade.model.rows import Rows
-from bidshade.model.stored import pack, unpack
 from bidshade.rounds import planner
+from bidshade.shading.exploration.plan import Plan
+from bidshade.shading.inference import WinModel, load_model
+from bidshade.shading.rows import Rows
+from bidshade.shading.stored import pack, unpack
 from bidshade.training import check
 from bidshade.training.export import to_onnx
 from bidshade.training.fit import Start, first_field_scales, fit

@@ -4,19 +4,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bidshade.auction.curves import Floats, Rungs, position, win_at
 from bidshade.auction.labels import is_labelled
 from bidshade.auction.money import to_nanos
-from bidshade.auction.shading import Floats, Rungs, position, win_at
 from bidshade.config import Learning
-from bidshade.exploration import density, knowledge
-from bidshade.exploration.knapsack import budget_basis, fill
-from bidshade.exploration.plan import Plan
-from bidshade.exploration.strategies import SLOTS, Scored, loss_terms, propose, score
-from bidshade.exploration.utility import entropy, gain_over_shading
-from bidshade.model.features import FIELD_SHIFT
-from bidshade.model.inference import WinModel, chunks
-from bidshade.model.rows import Rows
-from bidshade.model.stored import Arrays
+from bidshade.shading.exploration import density, knowledge
+from bidshade.shading.exploration.knapsack import budget_basis, fill
+from bidshade.shading.exploration.plan import Plan
+from bidshade.shading.exploration.strategies import SLOTS, Scored, loss_terms, propose, score
+from bidshade.shading.exploration.utility import entropy, gain_over_shading
+from bidshade.shading.features import FIELD_SHIFT
+from bidshade.shading.inference import WinModel, chunks
+from bidshade.shading.rows import Rows
+from bidshade.shading.stored import Arrays
 from bidshade.training.design import commonest, membership
 
 SAMPLE = 8192

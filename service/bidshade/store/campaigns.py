@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from bidshade.ads.campaign import Campaign
+from bidshade.campaigns.campaign import Campaign
 from bidshade.store import keys
 from bidshade.store.connection import Script, Store
 

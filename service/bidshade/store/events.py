@@ -9,7 +9,7 @@ from msgspec import Struct, msgpack
 
 from bidshade.auction.money import ONE_IMPRESSION
 from bidshade.errors import InputError
-from bidshade.protocol.tokens import Click
+from bidshade.openrtb.tokens import Click
 from bidshade.store.ledger import Posting
 
 VERSION = 1

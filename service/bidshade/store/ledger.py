@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from bidshade.protocol.tokens import SEQUENCE_BITS
+from bidshade.openrtb.tokens import SEQUENCE_BITS
 from bidshade.store import keys
 from bidshade.store.connection import Command, Script, Store
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from bidshade.auction.curves import Floats, position, win_at
 from bidshade.auction.labels import UNBOUNDED
-from bidshade.auction.shading import Floats, position, win_at
-from bidshade.model.inference import WinModel, chunks
-from bidshade.model.rows import Rows
+from bidshade.shading.inference import WinModel, chunks
+from bidshade.shading.rows import Rows
 
 KNOWN_PRICE_BAND = 0.1
 TOLERANCE_SIGMAS = 2.0

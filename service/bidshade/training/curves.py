@@ -6,10 +6,10 @@ from typing import Protocol
 import numpy as np
 from scipy import special
 
+from bidshade.auction.curves import Floats
 from bidshade.auction.labels import Micros
-from bidshade.auction.shading import Floats
 from bidshade.config import Distribution, Learning
-from bidshade.model.inference import PRIOR_MEDIAN, PRIOR_SLOPE
+from bidshade.shading.inference import PRIOR_MEDIAN, PRIOR_SLOPE
 from bidshade.training.ladder import Labels, is_round
 
 Loss = Callable[[Floats], tuple[Floats, Floats]]

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from bidshade.auction.shading import Floats, Indices
-from bidshade.model.features import Features
-from bidshade.model.rows import Requests
+from bidshade.auction.curves import Floats, Indices
+from bidshade.shading.features import Features
+from bidshade.shading.rows import Requests
 
 MAX_VOCABULARY = 4096
 MIN_COUNT = 3

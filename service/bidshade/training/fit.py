@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from bidshade.auction.curves import Floats
 from bidshade.auction.labels import Micros
-from bidshade.auction.shading import Floats
 from bidshade.config import Learning
-from bidshade.model.features import FIELD_SHIFT, STANDARD, Features
-from bidshade.model.rows import Rows
+from bidshade.shading.features import FIELD_SHIFT, STANDARD, Features
+from bidshade.shading.rows import Rows
 from bidshade.training.curves import Family, FreeForm, Parametric, family_of
 from bidshade.training.design import (
     FIRST_ERA,

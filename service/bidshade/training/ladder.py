@@ -6,9 +6,9 @@ from itertools import pairwise
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
+from bidshade.auction.curves import Floats, position
 from bidshade.auction.labels import UNBOUNDED, Flags, Micros
-from bidshade.auction.shading import Floats, position
-from bidshade.model.rows import Rows
+from bidshade.shading.rows import Rows
 
 RUNGS = 56
 """Placed where the traffic is. A few more cover every other scale, for a campaign that has not started yet."""

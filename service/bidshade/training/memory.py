@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from bidshade.auction.curves import Floats, Indices
 from bidshade.auction.labels import Micros, is_labelled
-from bidshade.auction.shading import Floats, Indices
-from bidshade.model.features import Features
-from bidshade.model.rows import Rows
+from bidshade.shading.features import Features
+from bidshade.shading.rows import Rows
 from bidshade.training.design import ERAS, MAX_VOCABULARY
 
 MAX_BYTES = 20_000_000

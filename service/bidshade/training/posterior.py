@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize
 
-from bidshade.auction.shading import Floats
-from bidshade.model.inference import chunks
-from bidshade.model.rows import Rows
+from bidshade.auction.curves import Floats
+from bidshade.shading.inference import chunks
+from bidshade.shading.rows import Rows
 from bidshade.training.curves import Family
 from bidshade.training.design import FIRST_ERA, FIRST_FEATURE, MARKET, VALUE, Design
 from bidshade.training.ladder import Labels

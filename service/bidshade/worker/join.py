@@ -9,7 +9,7 @@ import polars as pl
 from msgspec import structs
 
 from bidshade.auction.labels import UNBOUNDED, UNKNOWN, intervals
-from bidshade.protocol import tokens
+from bidshade.openrtb import tokens
 from bidshade.store import events
 from bidshade.store.events import Mode, Outcome, Record, Verdict
 from bidshade.store.streams import Batch

@@ -8,10 +8,10 @@ from time import time
 
 import polars as pl
 
-from bidshade.ads.campaign import stable_key
 from bidshade.auction.money import ONE_IMPRESSION
+from bidshade.campaigns.campaign import stable_key
 from bidshade.config import Settings
-from bidshade.protocol.tokens import SEQUENCE_BITS
+from bidshade.openrtb.tokens import SEQUENCE_BITS
 from bidshade.store import ledger, presence, streams, traffic
 from bidshade.store.archive import CORRECTIONS, DECISIONS, Archive
 from bidshade.store.connection import Store

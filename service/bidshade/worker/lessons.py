@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 from msgspec import msgpack
 
-from bidshade.ads.campaign import stable_key
-from bidshade.ads.clicks import AdEvents, page_key
+from bidshade.ad_choice.clicks import AdEvents, page_key
 from bidshade.auction.labels import UNBOUNDED, Micros
+from bidshade.campaigns.campaign import stable_key
 from bidshade.errors import InputError
-from bidshade.model.rows import Rows
+from bidshade.shading.rows import Rows
 from bidshade.store.archive import CORRECTABLE
 from bidshade.store.events import Outcome
 from bidshade.worker.join import IS_LABELLED, IS_OURS

@@ -7,11 +7,11 @@ from time import time
 
 from msgspec.structs import replace
 
-from bidshade.ads.clicks import ClickTable
+from bidshade.ad_choice.clicks import ClickTable
 from bidshade.auction.money import to_micros
 from bidshade.config import Settings
-from bidshade.model.rows import Rows
 from bidshade.rounds.learner import Learner
+from bidshade.shading.rows import Rows
 from bidshade.store import releases, streams
 from bidshade.store.connection import Store
 from bidshade.store.releases import Header, ModelNote, Release

@@ -1,0 +1,1 @@
+"""Click rates, and the choice among eligible ads."""

@@ -1,0 +1,1 @@
+"""The bidding pipeline, its snapshot and its records."""

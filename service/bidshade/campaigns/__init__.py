@@ -1,0 +1,1 @@
+"""Campaigns, creatives and markup."""

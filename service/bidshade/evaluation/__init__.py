@@ -1,0 +1,1 @@
+"""Replay, simulations and the demo."""

@@ -1,0 +1,1 @@
+"""Bidding on a past log, round by round."""

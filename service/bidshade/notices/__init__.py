@@ -1,0 +1,1 @@
+"""Reading and storing notices, and callback health."""

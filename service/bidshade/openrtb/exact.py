@@ -1,0 +1,57 @@
+"""The decoder for requests that follow the specification to the letter.
+
+A decoder that skipped unknown keys would skip `bidFloor` too, and we would bid under the floor. This one knows the
+specification's other keys, passes over their values, and gives up on any key besides.
+"""
+
+import operator
+from functools import cache, reduce
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+import msgspec
+
+from bidshade.openrtb import request
+
+_UNUSED: dict[type, str] = {
+    request.BidRequest: "user source regs allimps",
+    request.Imp: "ext instl displaymanager displaymanagerver clickbrowser iframebuster metric rwdd ssai exp dt refresh",
+    request.Banner: "ext id topframe expdir vcm wmin wmax hmin hmax",
+    request.Player: """ext w h startdelay placement plcmt skip skipmin skipafter sequence playbackmethod playbackend
+        delivery boxingallowed maxextended companionad companiontype maxseq podid podseq slotinpod poddedupe feed
+        stitched nvol""",
+    request.Native: "ext ver",
+    request.Pmp: "ext",
+    request.Deal: "ext guar",
+    request.Qty: "ext sourcetype vendor",
+    request.Place: """cat name ext ref content keywords kwarray cattax sectioncat pagecat search mobile privacypolicy
+        storeurl ver paid inventorypartnerdomain venuetype venuetypetax""",
+    request.Publisher: "name domain cat cattax ext",
+    request.Device: """ip ipv6 ext w h language langb dnt lmt js ifa sua make model osv hwv ppi pxratio geofetch
+        flashver carrier mccmnc connectiontype didsha1 didmd5 dpidsha1 dpidmd5 macsha1 macmd5""",
+    request.Geo: "lat lon type zip metro utcoffset accuracy lastfix ipservice regionfips104 ext",
+    # These two are keys of caches, and a skipped value has no hash.
+    request.Format: "",
+    request.DurationFloor: "",
+}
+
+
+@cache
+def _exact(hint: Any) -> Any:
+    """The same type, with each object in it replaced by a subclass that refuses unknown keys."""
+    if hint in _UNUSED:
+        used = [
+            (field.name, _exact(field.type), msgspec.field(default=field.default))
+            for field in msgspec.structs.fields(hint)
+        ]
+        unused = [(name, msgspec.Raw, None) for name in _UNUSED[hint].split()]
+        return msgspec.defstruct(hint.__name__, [*used, *unused], bases=(hint,), forbid_unknown_fields=True)
+    origin, parts = get_origin(hint), get_args(hint)
+    if origin is Annotated:
+        return Annotated[_exact(parts[0]), parts[1]]
+    if origin in (Union, UnionType):
+        return reduce(operator.or_, map(_exact, parts))
+    return origin[tuple(map(_exact, parts))] if origin else hint
+
+
+DECODER: msgspec.json.Decoder[request.BidRequest] = msgspec.json.Decoder(_exact(request.BidRequest))

@@ -1,0 +1,208 @@
+"""The parts of an OpenRTB 2.5 or 2.6 bid request that we use (section 3.2). Text keeps the sender's letter case."""
+
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from bidshade.auction.money import MAX_QUANTITY, ONE_IMPRESSION
+from bidshade.openrtb.google import BidFeedback
+from bidshade.openrtb.places import host_of
+
+MAX_IMPS = 100
+MAX_DEALS = 1000
+MAX_CODES = 1000
+MAX_WORDS = 20_000
+MAX_FORMATS = 200
+MAX_FEEDBACK = 1000
+MAX_LABEL_LENGTH = 300
+MAX_FLOOR = 1e12
+MAX_PAGE_LENGTH = 128
+
+Id = Annotated[str, Meta(min_length=1)]
+Label = Annotated[str, Meta(max_length=MAX_LABEL_LENGTH)]
+Whole = Annotated[int, Meta(ge=0, le=2**31)]
+Floor = Annotated[float, Meta(ge=0, le=MAX_FLOOR)]
+Codes = Annotated[tuple[int, ...], Meta(max_length=MAX_CODES)]
+Words = Annotated[tuple[str, ...], Meta(max_length=MAX_WORDS)]
+
+
+def words(given: Iterable[str]) -> set[str]:
+    """A seller's list in lower case. Some put several entries in one string."""
+    return set(",".join(given).lower().replace(",", " ").replace(";", " ").split())
+
+
+class Part(Struct, frozen=True, gc=False):
+    pass
+
+
+class Format(Part, frozen=True):
+    w: Whole = 0
+    h: Whole = 0
+    wratio: Whole = 0
+    hratio: Whole = 0
+    wmin: Whole = 0
+
+
+class Banner(Part, frozen=True):
+    w: Whole = 0
+    h: Whole = 0
+    pos: Whole | None = None
+    format: Annotated[tuple[Format, ...], Meta(max_length=MAX_FORMATS)] = ()
+    btype: Codes = ()
+    battr: Codes = ()
+    mimes: Words = ()
+    api: Codes = ()
+
+
+class DurationFloor(Part, frozen=True):
+    mindur: Whole = 0
+    maxdur: Whole = 0
+    bidfloor: Floor = 0.0
+
+
+DurationFloors = Annotated[tuple[DurationFloor, ...], Meta(max_length=100)]
+
+
+class Player(Part, frozen=True):
+    """A `video` or `audio` object. A maximum of 0 is no maximum."""
+
+    mimes: Words = ()
+    minduration: Whole = 0
+    maxduration: Whole = 0
+    protocols: Codes = ()
+    rqddurs: Codes = ()
+    poddur: Whole = 0
+    linearity: Whole = 0
+    minbitrate: Whole = 0
+    maxbitrate: Whole = 0
+    pos: Whole | None = None
+    battr: Codes = ()
+    api: Codes = ()
+    mincpmpersec: Floor = 0.0
+    durfloors: DurationFloors = ()
+
+
+class Native(Part, frozen=True):
+    request: str = ""
+    battr: Codes = ()
+    api: Codes = ()
+
+
+class Deal(Part, frozen=True):
+    id: Id
+    bidfloor: Floor = 0.0
+    bidfloorcur: str = "USD"
+    at: Whole = 0
+    wseat: Words = ()
+    wadomain: Words = ()
+    mincpmpersec: Floor = 0.0
+    durfloors: DurationFloors = ()
+
+
+class Pmp(Part, frozen=True):
+    private_auction: Whole = 0
+    deals: Annotated[tuple[Deal, ...], Meta(max_length=MAX_DEALS)] = ()
+
+
+class Qty(Part, frozen=True):
+    multiplier: Annotated[float, Meta(gt=0, le=MAX_QUANTITY // ONE_IMPRESSION)] = 1.0
+
+
+class Imp(Part, frozen=True):
+    id: Id
+    tagid: str = ""
+    bidfloor: Floor = 0.0
+    bidfloorcur: str = "USD"
+    secure: Whole = 0
+    banner: Banner | None = None
+    video: Player | None = None
+    audio: Player | None = None
+    native: Native | None = None
+    pmp: Pmp | None = None
+    qty: Qty | None = None
+
+
+BAD_IMP = Imp("")
+"""Stands in for an imp that could not be read."""
+
+
+class Publisher(Part, frozen=True):
+    id: Label = ""
+
+
+class Place(Part, frozen=True):
+    """A `site`, `app` or `dooh` object."""
+
+    id: Label = ""
+    domain: Label = ""
+    page: str = ""
+    bundle: Label = ""
+    publisher: Publisher | None = None
+
+
+class Geo(Part, frozen=True):
+    country: Label = ""
+    region: Label = ""
+    city: Label = ""
+
+
+class Device(Part, frozen=True):
+    ua: str = ""
+    os: Label = ""
+    devicetype: Whole | None = None
+    geo: Geo | None = None
+
+
+class Extension(Part, frozen=True):
+    bid_feedback: Annotated[tuple[BidFeedback, ...], Meta(max_length=MAX_FEEDBACK)] = ()
+
+
+_NO_PLACE = Place()
+
+
+class BidRequest(Part, frozen=True):
+    id: Id
+    imp: Annotated[list[Imp], Meta(min_length=1, max_length=MAX_IMPS)]
+    at: Whole = 2
+    tmax: Whole = 0
+    test: Whole = 0
+    cur: Words = ()
+    site: Place | None = None
+    app: Place | None = None
+    dooh: Place | None = None
+    device: Device | None = None
+    wseat: Words = ()
+    bseat: Words = ()
+    wlang: Words = ()
+    wlangb: Words = ()
+    cattax: Whole = 1
+    acat: Words = ()
+    bcat: Words = ()
+    badv: Words = ()
+    bapp: Words = ()
+    ext: Extension | None = None
+
+    @property
+    def place(self) -> Place:
+        """A request should have one. Some senders add the other, empty."""
+        app = self.app
+        return app if app and (app.bundle or app.id) else self.site or app or self.dooh or _NO_PLACE
+
+    @property
+    def channel(self) -> Literal["site", "app", "other"]:
+        place = self.place
+        return "site" if place is self.site else "app" if place is self.app else "other"
+
+    @property
+    def page(self) -> str:
+        """The app's bundle or the site's domain, or failing those its id."""
+        place = self.place
+        return (place.bundle or place.domain or host_of(place.page) or place.id)[:MAX_PAGE_LENGTH].lower()
+
+    @property
+    def feedback(self) -> Sequence[BidFeedback]:
+        """Google's word on earlier bids of ours."""
+        if self.ext is None:
+            return ()
+        return [item for item in self.ext.bid_feedback if item.token and item.creative_status_code]

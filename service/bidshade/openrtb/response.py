@@ -1,0 +1,46 @@
+"""An OpenRTB bid response (section 4.2)."""
+
+from msgspec import Struct
+
+from bidshade.openrtb.google import BidExtension
+
+MEDIA_TYPES = {"banner": 1, "video": 2, "audio": 3, "native": 4}
+
+
+class Bid(Struct, gc=False, omit_defaults=True):
+    id: str
+    impid: str
+    price: float
+    nurl: str
+    burl: str
+    lurl: str
+    adm: str
+    exp: int
+    dealid: str | None = None
+    ext: BidExtension | None = None
+    # What follows depends on the ad alone.
+    cid: str = ""
+    crid: str = ""
+    adomain: tuple[str, ...] = ()
+    mtype: int = 0
+    w: int | None = None
+    h: int | None = None
+    cat: tuple[str, ...] | None = None
+    cattax: int | None = None
+    attr: tuple[int, ...] | None = None
+    apis: tuple[int, ...] | None = None
+    bundle: str | None = None
+    language: str | None = None
+    dur: int | None = None
+    protocol: int | None = None
+
+
+class SeatBid(Struct, gc=False, omit_defaults=True):
+    bid: list[Bid]
+    seat: str | None = None
+
+
+class BidResponse(Struct, gc=False):
+    id: str
+    cur: str
+    seatbid: list[SeatBid]

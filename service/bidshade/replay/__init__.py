@@ -1,1 +1,0 @@
-"""Logs, simulated markets and reports."""

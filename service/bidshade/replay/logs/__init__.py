@@ -1,6 +1,0 @@
-"""Readers of auction logs: iPinYou's, our archive, and users' own tables."""
-
-from bidshade.replay.logs.log import AuctionLog, Reading, RowLog, read_auctions, read_requests, read_rows
-from bidshade.replay.logs.options import LogOptions
-
-__all__ = ["AuctionLog", "LogOptions", "Reading", "RowLog", "read_auctions", "read_requests", "read_rows"]

@@ -1,0 +1,1 @@
+"""From features to a price: inference, shading and exploration."""

@@ -1,0 +1,36 @@
+"""The check of a user's own ONNX model against docs/model-contract.md."""
+
+from google.protobuf.message import DecodeError, Message  # type: ignore[import-untyped]
+from onnx import TensorProto, load_model_from_string
+
+from bidshade.errors import InputError
+from bidshade.shading.features import MAX_FEATURES
+from bidshade.shading.inference import OnnxModel, trial_requests
+
+MAX_MODEL_BYTES = 32 << 20
+
+
+def _has_external_data(message: Message) -> bool:
+    if isinstance(message, TensorProto):
+        return message.data_location == TensorProto.EXTERNAL
+    return any(
+        _has_external_data(part)
+        for field, content in message.ListFields()
+        if field.message_type
+        for part in ([content] if isinstance(content, Message) else content)
+    )
+
+
+def check_model(data: bytes) -> None:
+    """Raise InputError, naming how the model breaks the contract."""
+    if len(data) > MAX_MODEL_BYTES:
+        raise InputError(f"the model's size is {len(data) / 2**20:.1f} MB, and the limit is {MAX_MODEL_BYTES >> 20}")
+    try:
+        proto = load_model_from_string(data)
+    except DecodeError:
+        raise InputError("the model is not an ONNX file") from None
+    if _has_external_data(proto):
+        raise InputError("the model refers to external data; save it as one file")
+    model = OnnxModel(data)
+    for count, width in ((1, 1), (7, 15), (512, MAX_FEATURES)):
+        model.try_out(trial_requests(count, width))

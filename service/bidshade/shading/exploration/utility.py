@@ -1,0 +1,17 @@
+"""The entropy utility of CeBE section 4.2."""
+
+import numpy as np
+
+from bidshade.auction.curves import Floats, Offers
+
+
+def entropy(win: Floats) -> Floats:
+    """Eq. 5."""
+    win = np.clip(win, 1e-7, 1 - 1e-7)
+    return -(win * np.log(win) + (1 - win) * np.log(1 - win))
+
+
+def gain_over_shading(score: Floats, offers: Offers) -> Floats:
+    """Eq. 6: the shaded bid gets a label too, so only the difference counts."""
+    gain: Floats = score - score.take(offers.shaded)[:, None]
+    return gain

@@ -1,0 +1,62 @@
+"""A model and the plan made for it: all that a decision needs."""
+
+from typing import Self
+
+import numpy as np
+
+from bidshade.auction.curves import Floats, Rungs, position, step_above, win_at
+from bidshade.auction.labels import Micros
+from bidshade.config import Learning
+from bidshade.errors import InputError
+from bidshade.shading.exploration.plan import Plan
+from bidshade.shading.exploration.strategies import propose, score
+from bidshade.shading.inference import Prior, WinModel, chunks, load_model, trial_requests
+from bidshade.shading.rows import Requests
+
+
+class Policy:
+    def __init__(self, model: WinModel, plan: Plan) -> None:
+        self.model = model
+        self.plan = plan
+        self._rungs = Rungs(model.ladder, plan.step_micros)
+        found_nothing = plan.budget_nanos > 0 and not plan.explored_share and plan.threshold <= plan.least
+        self.explores = plan.strategy != "bs" and not found_nothing
+        """False also once the model has converged: no request of the last round was worth exploring."""
+
+    @classmethod
+    def initial(cls, learning: Learning) -> Self:
+        """Round zero: no trained model."""
+        return cls(Prior(), Plan.initial(learning))
+
+    @classmethod
+    def load(cls, model: bytes, plan: bytes) -> Self:
+        """Raises InputError unless the two work together. An empty `model` stands for the prior."""
+        policy = cls(load_model(model), Plan.load(plan))
+        scored = score(policy.model, policy._rungs, trial_requests(2, 3), policy.plan.strategy)
+        try:
+            propose(scored, policy.plan.strategy, policy.plan.tables)
+        except (ValueError, LookupError) as error:
+            raise InputError(f"the plan was not made for this model: {error}") from None
+        return policy
+
+    def rungs(self, step_micros: int) -> Rungs:
+        if self._rungs.step != step_micros:
+            self._rungs = Rungs(self.model.ladder, step_micros)
+        return self._rungs
+
+    def curve(self, requests: Requests, step_micros: int | None = None) -> tuple[Micros, Floats]:
+        """The prices that `decide` searches, and their win probability. The step defaults to the plan's.
+
+        The first price repeats where the floor hides rungs, and the last ones may be above the value.
+        """
+        rungs = self.rungs(step_micros or self.plan.step_micros)
+        prices = np.maximum(rungs.bids, step_above(requests.floor, rungs.step)[:, None])
+        win = np.concatenate([self.model.win(requests.take(part)) for part in chunks(len(requests))])
+        last_beaten = np.searchsorted(rungs.bids, prices, side="right") - 1
+        return prices, np.take_along_axis(win, last_beaten, axis=1)
+
+    def win_probability(self, requests: Requests, price: Micros, step_micros: int | None = None) -> Floats:
+        """Each request's chance at its own price, which need not be a rung."""
+        place = position(self.model.ladder, price, requests.floor, step_micros or self.plan.step_micros)
+        win = [win_at(self.model.win(requests.take(part)), place[part]) for part in chunks(len(requests))]
+        return np.where(price >= np.maximum(requests.floor, 1), np.concatenate(win), 0)

@@ -1,0 +1,1 @@
+"""Which ads may bid on an imp, and on what terms."""
