@@ -1,7 +1,11 @@
-"""Bidders without a model: the earlier bidder of a pretraining log, and the two that any model must beat."""
+"""Bidders without a model, and what any bids would have learned and earned on a log.
+
+The bidders are the earlier one whose outcomes a replay pretrains on, and the two tuned ones that a model must beat.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 
@@ -11,35 +15,51 @@ from bidshade.evaluation.replay.results import Feedback, Figures, Start
 from bidshade.shading.rows import Auctions, Rows
 
 _START_FACTORS = {"high": 0.7, "low": 0.15}
-_TUNING_ROWS = 100_000
+"""The share of the value that the earlier bidder bid. With the start `uniform` it is drawn for each auction."""
+_MAX_TUNING_AUCTIONS = 100_000
+_CONSTANT_CANDIDATES = 401
 
 
-def legal_bid(auctions: Auctions, wish: Floats | float, step: int) -> Micros:
-    """The wished price as a whole number of steps, lifted above the floor and held to the value; 0 if none fits."""
-    price = np.minimum(np.rint(wish / step).astype(np.int64), auctions.value // step) * step
-    price = np.maximum(price, step_above(auctions.floor, step))
+def legal_bid(auctions: Auctions, target_micros: Floats | float, step_micros: int) -> Micros:
+    """The whole number of steps nearest the target that is above the floor and at most the value; 0 if none is."""
+    nearest_steps = np.rint(target_micros / step_micros).astype(np.int64)
+    affordable_steps = auctions.value // step_micros
+    price = np.minimum(nearest_steps, affordable_steps) * step_micros
+    price = np.maximum(price, step_above(auctions.floor, step_micros))
     return np.where(price <= auctions.value, price, 0)
 
 
 def outcomes(auctions: Auctions, price: Micros, feedback: Feedback) -> Rows:
-    """What a bidder learns from its bids. Where it made none it learns nothing."""
-    bid, won = price > 0, price > auctions.to_beat
-    told = auctions.to_beat if feedback == "price" else np.full(len(price), UNKNOWN)
-    low, high = intervals(price, won, bid & ~won, told)
-    weight = np.ones(len(price), np.float32)
-    return Rows(auctions.ids, auctions.features, auctions.value, auctions.floor, price, low, high, weight)
+    """What a bidder learns from its bids. Where the price is 0 it made no bid, and learns nothing."""
+    won = price > auctions.to_beat
+    outbid = (price > 0) & ~won
+    reported_price = auctions.to_beat if feedback == "price" else np.full(len(price), UNKNOWN)
+    low, high = intervals(price, won, outbid, reported_price)
+    return Rows(
+        ids=auctions.ids,
+        features=auctions.features,
+        value=auctions.value,
+        floor=auctions.floor,
+        price=price,
+        low=low,
+        high=high,
+        weight=np.ones(len(price), np.float32),
+    )
 
 
 def past_log(auctions: Auctions, start: Start, feedback: Feedback, step: int, random: np.random.Generator) -> Rows:
-    """The outcomes of an earlier bidder that bid a share of the value."""
+    """The outcomes of an earlier bidder that bid a share of the value, in steps of `step` micros."""
     factor = random.random(len(auctions)) if start == "uniform" else _START_FACTORS[start]
-    return outcomes(auctions, legal_bid(auctions, factor * auctions.value, step), feedback)
+    price = legal_bid(auctions, factor * auctions.value, step)
+    return outcomes(auctions, price, feedback)
 
 
 def figures_of(auctions: Auctions, price: Micros) -> Figures:
-    """A bid wins when it is strictly above the price to beat (CeBE Eq. 3 and 4)."""
-    won, value = price > auctions.to_beat, auctions.value.astype(np.float64)
+    """What these bids earn. A bid wins when it is strictly above the price to beat (CeBE Eq. 3 and 4)."""
+    won = price > auctions.to_beat
     winnable = auctions.value > auctions.to_beat
+    # Sums are taken in floats, which a long log of high prices cannot overflow.
+    value = auctions.value.astype(np.float64)
     return Figures(
         requests=len(price),
         wins=int(won.sum()),
@@ -54,29 +74,47 @@ def figures_of(auctions: Auctions, price: Micros) -> Figures:
 
 @dataclass(frozen=True, slots=True)
 class Baseline:
+    """A bidder with a single setting, and what it earned."""
+
     setting: float
     """The bid in micros, or the share of the value."""
     total: Figures
 
 
-def _tuned(
-    pretrain: Auctions, evaluate: Auctions, settings: Floats, bid: Callable[[Auctions, float], Micros]
+def tuned_constant(pretrain: Auctions, evaluate: Auctions, step_micros: int) -> Baseline:
+    """One price for all auctions, chosen knowing every pretraining price."""
+
+    def bid(auctions: Auctions, price_micros: float) -> Micros:
+        return legal_bid(auctions, price_micros, step_micros)
+
+    # The best constant is one step above some price to beat: anything higher pays more for the same wins.
+    quantiles = np.linspace(0, 1, _CONSTANT_CANDIDATES)
+    prices_to_beat = np.quantile(pretrain.to_beat, quantiles, method="lower").astype(np.int64)
+    candidates = np.unique(step_above(prices_to_beat, step_micros)).astype(np.float64)
+    return _tune(pretrain, evaluate, candidates, bid)
+
+
+def tuned_factor(pretrain: Auctions, evaluate: Auctions, step_micros: int) -> Baseline:
+    """One share of the value for all auctions, chosen knowing every pretraining price."""
+
+    def bid(auctions: Auctions, factor: float) -> Micros:
+        return legal_bid(auctions, factor * auctions.value, step_micros)
+
+    # Whole percents are too coarse where values are far above prices.
+    small_factors = np.geomspace(0.001, 0.04, 30)
+    whole_percents = np.arange(5, 101) / 100
+    return _tune(pretrain, evaluate, np.append(small_factors, whole_percents), bid)
+
+
+def _tune(
+    pretrain: Auctions, evaluate: Auctions, candidates: Floats, bid: Callable[[Auctions, float], Micros]
 ) -> Baseline:
-    tuning = pretrain.take(slice(None, None, -(-len(pretrain) // _TUNING_ROWS)))
-    best = max(settings.tolist(), key=lambda setting: figures_of(tuning, bid(tuning, setting)).surplus)
-    return Baseline(best, figures_of(evaluate, bid(evaluate, best)))
+    """Choose the setting that earns most on `pretrain`, and score it on `evaluate`."""
+    stride = ceil(len(pretrain) / _MAX_TUNING_AUCTIONS)
+    tuning = pretrain.take(slice(None, None, stride))
 
+    def surplus_with(setting: float) -> float:
+        return figures_of(tuning, bid(tuning, setting)).surplus
 
-def tuned_constant(pretrain: Auctions, evaluate: Auctions, step: int) -> Baseline:
-    """One price for all, chosen knowing every pretraining price."""
-    beaten = np.quantile(pretrain.to_beat, np.linspace(0, 1, 401), method="lower").astype(np.int64)
-    prices = np.unique(step_above(beaten, step)).astype(np.float64)
-    return _tuned(pretrain, evaluate, prices, lambda auctions, price: legal_bid(auctions, price, step))
-
-
-def tuned_factor(pretrain: Auctions, evaluate: Auctions, step: int) -> Baseline:
-    """One share of the value for all, chosen knowing every pretraining price."""
-    factors = np.append(np.geomspace(0.001, 0.04, 30), np.arange(5, 101) / 100)
-    return _tuned(
-        pretrain, evaluate, factors, lambda auctions, share: legal_bid(auctions, share * auctions.value, step)
-    )
+    best = max(candidates.tolist(), key=surplus_with)
+    return Baseline(setting=best, total=figures_of(evaluate, bid(evaluate, best)))

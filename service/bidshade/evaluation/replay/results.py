@@ -1,7 +1,9 @@
 """What a replay is asked to do, and what it found. Money is in nanos and prices in micros."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Literal
+
+import numpy as np
 
 from bidshade.auction.curves import Floats
 from bidshade.auction.labels import Micros
@@ -9,14 +11,20 @@ from bidshade.auction.money import MICROS
 from bidshade.config import Learning
 
 Start = Literal["uniform", "high", "low", "cold"]
+"""How the pretraining log was bid: a random, a high or a low share of the value. `cold` does not pretrain."""
 Feedback = Literal["binary", "price"]
+"""What the bidder is told of an auction: only whether it won, or the price to beat."""
 Planning = Literal["live", "batch"]
-BINS = 20
+"""Whether exploration is planned from the last round, as in the service, or from the coming one, as in the paper."""
+
+CALIBRATION_BINS = 20
 """Predicted win rates are counted in this many equal bins from 0 to 1."""
 
 
 @dataclass(frozen=True, slots=True)
 class Run:
+    """The settings of one replay."""
+
     learning: Learning = field(default_factory=Learning)
     """The model, the strategy and the budget."""
     start: Start = "uniform"
@@ -29,27 +37,31 @@ class Run:
 
 @dataclass(frozen=True, slots=True)
 class Figures:
-    """Sums over one round, or over several."""
+    """Sums over one round, or over several. Equations are those of CeBE (Wang et al., WSDM 2024)."""
 
     requests: int = 0
     wins: int = 0
     surplus: float = 0
     value: float = 0
+    """Of the impressions won."""
     spend: float = 0
     optimal_wins: int = 0
+    """The optimal bidder knows every price to beat, and pays just that wherever the value is higher."""
     optimal_surplus: float = 0
     optimal_value: float = 0
     explored: int = 0
     explored_outliers: int = 0
     """Explored requests with no neighbour (Eq. 7) in a sample of their round: the paper's Figure 5."""
     budget: float = 0
+    """For exploration."""
     expected_cost: float = 0
-    """Eq. 12."""
+    """What exploring bids were debited from the budget (Eq. 12)."""
     realized_cost: float = 0
-    """Eq. 11."""
+    """The surplus that exploring bids really gave up (Eq. 11)."""
 
     def __add__(self, other: "Figures") -> "Figures":
-        return Figures(*(getattr(self, name) + getattr(other, name) for name in self.__slots__))
+        names = [figure.name for figure in fields(self)]
+        return Figures(**{name: getattr(self, name) + getattr(other, name) for name in names})
 
     @property
     def surplus_pct(self) -> float:
@@ -74,11 +86,23 @@ def _percent(part: float, whole: float) -> float:
 
 @dataclass(frozen=True, slots=True)
 class Calibration:
-    """The bids made, in BINS bins of predicted win rate. `bids` alone is the paper's Figure 3."""
+    """The bids made, in CALIBRATION_BINS bins of predicted win rate. `bids` alone is the paper's Figure 3."""
 
     bids: Floats
     predicted_wins: Floats
     wins: Floats
+
+    @staticmethod
+    def empty() -> "Calibration":
+        zeros = np.zeros(CALIBRATION_BINS)
+        return Calibration(bids=zeros, predicted_wins=zeros, wins=zeros)
+
+    def __add__(self, other: "Calibration") -> "Calibration":
+        return Calibration(
+            bids=self.bids + other.bids,
+            predicted_wins=self.predicted_wins + other.predicted_wins,
+            wins=self.wins + other.wins,
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,10 +115,13 @@ class SampleCurve:
     shaded_price: int
     prices: Micros
     win: Floats
+    """The win probability at each of `prices`."""
 
 
 @dataclass(frozen=True, slots=True)
 class Result:
+    """What one replay found."""
+
     run: Run
     rounds: list[Figures]
     calibration: Calibration

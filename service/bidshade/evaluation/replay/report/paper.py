@@ -10,7 +10,7 @@ import numpy as np
 from bidshade.config import ModelFamily, PriceStrategy
 from bidshade.evaluation.page import COLOURS, Page
 from bidshade.evaluation.replay.report.overview import COLOUR, STRATEGIES
-from bidshade.evaluation.replay.results import BINS, Feedback, Run, Start
+from bidshade.evaluation.replay.results import CALIBRATION_BINS, Feedback, Run, Start
 from bidshade.evaluation.replay.study import METRICS, Study, Trial
 
 MAX_AUCTIONS = 100_000
@@ -124,7 +124,7 @@ def _figure_3(page: Page, trials: dict[PriceStrategy, Trial]) -> None:
     caption = "The share of each strategy's bids at each predicted win rate. The outline is bs, which never explores."
     bids = {name: sum(result.calibration.bids for result in trial.results) for name, trial in trials.items()}
     shares = {name: 100 * counts / max(np.sum(counts), 1) for name, counts in bids.items()}
-    edges, plain = np.linspace(0, 1, BINS + 1), shares.pop("bs")
+    edges, plain = np.linspace(0, 1, CALIBRATION_BINS + 1), shares.pop("bs")
     with page.figure(caption, 4.2) as figure:
         for axes, name in zip(figure.subplots(2, 3, sharex=True, sharey=True).flat, shares, strict=True):
             axes.stairs(shares[name], edges, fill=True, color=COLOUR[name], alpha=0.75)
