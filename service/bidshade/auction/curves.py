@@ -25,6 +25,7 @@ class Rungs:
     """A ladder's bids at one price step."""
 
     def __init__(self, ladder: Micros, step: int) -> None:
+        self.ladder = ladder
         self.step = step
         self.step_array = np.array(step)  # numpy would convert an int anew in every call
         self.bids = step_above(ladder, step)
@@ -35,9 +36,10 @@ class Rungs:
 
 
 class Offers:
-    """Each request's candidate bids, with their win probability and expected surplus in micros."""
+    """Each request's candidate bids, with their win probability and expected surplus in micros.
 
-    __slots__ = ("best", "best_surplus", "lowest", "margin", "rungs", "shaded", "starts", "surplus", "value", "win")
+    A table has a row for each request and a column for each rung. Rungs under the floor stand for the lowest bid.
+    """
 
     def __init__(self, rungs: Rungs, win: Floats, value: Micros, floor: Micros) -> None:
         self.rungs = rungs
@@ -45,23 +47,70 @@ class Offers:
         self.lowest = step_above(floor, rungs.step_array)
         # The search runs in float32. Rounding keeps order, so a positive margin is a price below the value.
         self.value = value.astype(np.float32)
-        self.margin = self.value[:, None] - np.maximum(rungs.rough_bids, self.lowest.astype(np.float32)[:, None])
+        self.margin = self.value[:, None] - self._float_prices()
         self.surplus = self.margin * win  # Eq. 1
         self.best = self.surplus.argmax(1)  # Eq. 2. Surplus has several peaks, so every rung is searched.
-        self.starts = np.arange(0, win.size, win.shape[1])
-        self.shaded = self.starts + self.best
+        # Indexing a flattened table is several times as fast as indexing by row and column.
+        self._row_starts = np.arange(0, win.size, win.shape[1])
+        self.shaded = self._row_starts + self.best
         self.best_surplus = self.surplus.take(self.shaded)
 
+    def _float_prices(self) -> Floats:
+        return np.maximum(self.rungs.rough_bids, self.lowest.astype(np.float32)[:, None])
+
     def at(self, table: Floats, rung: Indices) -> Floats:
-        """Each request's entry of a table shaped like `win`."""
-        return table.take(self.starts + rung)
+        """Each request's entry of a table."""
+        return table.take(self._row_starts + rung)
 
     def price(self, rung: Indices) -> Micros:
         return np.maximum(self.rungs.bids.take(rung), self.lowest)
 
+    def has_bid(self, shaded_price: Micros, value: Micros) -> Flags:
+        """Whether each request has any candidate that may be bid."""
+        return shaded_price < value
+
+    def ceiling(self) -> Floats:
+        """The price that no bid may pass."""
+        return self.value
+
     def allowed(self) -> Flags:
         """The rungs that are distinct bids between the floor and the value."""
         return (self.rungs.until > self.lowest[:, None]) & (self.margin > _ZERO)
+
+
+class CappedOffers(Offers):
+    """Candidates under a cap. Rungs above the cap stand for the cap itself, with its own win probability."""
+
+    def __init__(self, rungs: Rungs, win: Floats, value: Micros, floor: Micros, caps: Micros) -> None:
+        step = rungs.step
+        # A cap at or above the value limits nothing, so it must not add a candidate either.
+        self._highest = np.where(caps < value, caps // step * step, UNBOUNDED)
+        self._fits = self._highest >= np.maximum(floor, 1)
+        uncapped_prices = np.maximum(rungs.bids, step_above(floor, step)[:, None])
+        self._above_cap = uncapped_prices > self._highest[:, None]
+        self._prices = np.minimum(uncapped_prices, self._highest[:, None])
+        win_at_cap = win_at(win, position(rungs.ladder, self._highest, floor, step)).astype(win.dtype)
+        super().__init__(rungs, np.where(self._above_cap, win_at_cap[:, None], win), value, floor)
+
+    def _float_prices(self) -> Floats:
+        return self._prices.astype(np.float32)
+
+    def price(self, rung: Indices) -> Micros:
+        return self._prices.take(self._row_starts + rung)
+
+    def has_bid(self, shaded_price: Micros, value: Micros) -> Flags:
+        return super().has_bid(shaded_price, value) & self._fits
+
+    def ceiling(self) -> Floats:
+        return np.minimum(self.value, self._highest.astype(np.float32))
+
+    def allowed(self) -> Flags:
+        """The rungs that are distinct bids between the floor and the cap, the cap included."""
+        # Only the first rung above the cap stands for it, and none does if the rung before is that very price.
+        is_new_price = np.ones_like(self._above_cap)
+        is_new_price[:, 1:] = self._prices[:, 1:] > self._prices[:, :-1]
+        allowed = np.where(self._above_cap, is_new_price, super().allowed())
+        return allowed & self._fits[:, None]
 
 
 def position(ladder: Micros, price: Micros, floor: Micros, step: int) -> Floats:

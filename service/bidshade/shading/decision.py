@@ -18,7 +18,10 @@ from bidshade.shading.rows import Requests
 @dataclass(slots=True)
 class Decisions:
     price: Micros
-    """0 where no bid pays. Otherwise a multiple of the step, above the floor and below the value."""
+    """0 where no bid pays. Otherwise a multiple of the step, below the value and at most the cap.
+
+    It is above the floor, unless the cap leaves only the floor itself.
+    """
     win_probability: Floats
     explored: Flags
     cost: Micros
@@ -35,31 +38,25 @@ class Decisions:
 def decide(
     policy: Policy, allowance: Allowance, requests: Requests, step_micros: int, caps: Micros | None = None
 ) -> Decisions:
-    """Each request's price. `caps` holds each one's highest allowed bid, where any is below its value."""
-    decisions = _decide(policy, allowance, requests, step_micros)
-    if caps is None:
-        return decisions
-    highest = caps // step_micros * step_micros
-    highest = np.where(highest >= requests.floor, highest, 0)
-    capped = np.minimum(decisions.price, highest)
-    if (over := capped < decisions.price).any():
-        allowance.spent -= int(decisions.cost[over].sum())
-        decisions.explored = decisions.explored & ~over
-        decisions.price = capped
-        decisions.win_probability = policy.win_probability(requests, capped, step_micros)
-    return decisions
+    """Shade each request, or explore where it clears the plan's threshold and the allowance pays for it.
 
-
-def _decide(policy: Policy, allowance: Allowance, requests: Requests, step_micros: int) -> Decisions:
-    """Shade each request, or explore where it clears the plan's threshold and the allowance pays for it."""
+    `caps` holds each request's highest allowed bid. Shading and exploring both search at or under it.
+    """
     count = len(requests.ids)
     if count > CHUNK:
-        return Decisions.concat([decide(policy, allowance, requests.take(part), step_micros) for part in chunks(count)])
+        parts = []
+        for part in chunks(count):
+            part_caps = None if caps is None else caps[part]
+            parts.append(decide(policy, allowance, requests.take(part), step_micros, part_caps))
+        return Decisions.concat(parts)
+    if caps is not None and not np.count_nonzero(caps < requests.value):
+        caps = None  # They limit nothing, and the search is faster without them.
+
     plan = policy.plan
-    scored = score(policy.model, policy.rungs(step_micros), requests, plan.strategy)
+    scored = score(policy.model, policy.rungs(step_micros), requests, plan.strategy, caps)
     offers = scored.offers
     price = offers.price(offers.best)
-    pays = price < requests.value
+    pays = offers.has_bid(price, requests.value)
     win = offers.win.take(offers.shaded)
     basis = budget_basis(offers)
     if np.count_nonzero(pays) < count:

@@ -7,7 +7,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from bidshade.auction.curves import Floats, Indices, Offers, Rungs
+from bidshade.auction.curves import CappedOffers, Floats, Indices, Offers, Rungs
+from bidshade.auction.labels import Micros
 from bidshade.config import PriceStrategy
 from bidshade.shading.exploration import density
 from bidshade.shading.exploration.knapsack import best_allowed, expected_cost, most_effective
@@ -50,12 +51,18 @@ class Scored:
     embedding: Floats
 
 
-def score(model: WinModel, rungs: Rungs, requests: Requests, strategy: PriceStrategy) -> Scored:
+def score(
+    model: WinModel, rungs: Rungs, requests: Requests, strategy: PriceStrategy, caps: Micros | None = None
+) -> Scored:
     if strategy in ("cebe", "ll"):
         win, embedding = model.embed(requests)
     else:
         win = embedding = model.win(requests)
-    return Scored(requests, Offers(rungs, win, requests.value, requests.floor), embedding)
+    if caps is None:
+        offers = Offers(rungs, win, requests.value, requests.floor)
+    else:
+        offers = CappedOffers(rungs, win, requests.value, requests.floor, caps)
+    return Scored(requests, offers, embedding)
 
 
 def uniform(ids: NDArray[np.uint64], stream: int) -> Floats:
@@ -88,7 +95,8 @@ def _bs(scored: Scored, cost: Floats, tables: Arrays) -> Choice:
 
 def _random(scored: Scored, cost: Floats, tables: Arrays) -> Choice:
     offers, ids = scored.offers, scored.requests.ids
-    margin = uniform(ids, 1) * (offers.value - offers.lowest)
+    ceiling = offers.ceiling()
+    margin = (offers.value - ceiling) + uniform(ids, 1) * (ceiling - offers.lowest)
     rung, nearness = _other_than_shaded(1 / (1 + np.abs(offers.margin - margin[:, None])), offers)
     return rung, uniform(ids, 2) * (nearness > 0)
 
