@@ -11,6 +11,7 @@ from bidshade.config import Learning
 from bidshade.errors import InputError
 from bidshade.rounds import planner
 from bidshade.shading.exploration.plan import Plan
+from bidshade.shading.exploration.strategy import TrainingSet
 from bidshade.shading.inference import WinModel, load_model
 from bidshade.shading.rows import Rows
 from bidshade.shading.stored import pack, unpack
@@ -78,8 +79,10 @@ class Learner:
 
     def plan(self, model: WinModel, traffic: Rows, anchors: int = planner.ANCHORS) -> Plan:
         scales = self._start.field_scales if self._start else first_field_scales()
-        evidence = planner.Evidence(self._memory.rows, scales)
-        return planner.make_plan(self.learning, model, traffic, evidence, self.step_micros, anchors)
+        training_set = TrainingSet(rows=self._memory.rows, field_scales=scales)
+        return planner.make_plan(
+            self.learning, model, traffic, training_set, step_micros=self.step_micros, anchors=anchors
+        )
 
     def _train(self, report: dict[str, float]) -> tuple[bytes, bool]:
         """A new model, and whether it is rejected. It is judged on the newest rows, which it has not seen."""

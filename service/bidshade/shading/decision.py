@@ -9,10 +9,10 @@ from bidshade.auction.curves import Floats
 from bidshade.auction.labels import Flags, Micros
 from bidshade.shading.exploration.allowance import Allowance
 from bidshade.shading.exploration.knapsack import budget_basis
-from bidshade.shading.exploration.strategies import propose, score
 from bidshade.shading.inference import CHUNK, chunks
 from bidshade.shading.policy import Policy
 from bidshade.shading.rows import Requests
+from bidshade.shading.scoring import score
 
 
 @dataclass(slots=True)
@@ -53,7 +53,9 @@ def decide(
         caps = None  # They limit nothing, and the search is faster without them.
 
     plan = policy.plan
-    scored = score(policy.model, policy.rungs(step_micros), requests, plan.strategy, caps)
+    scored = score(
+        policy.model, policy.rungs(step_micros), requests, with_embedding=policy.strategy.needs_embedding, caps=caps
+    )
     offers = scored.offers
     price = offers.price(offers.best)
     pays = offers.has_bid(price, requests.value)
@@ -66,8 +68,9 @@ def decide(
     allowance.earned += round(plan.share * sum(basis.tolist()))
     left = (allowance.earned if allowance.spends_earnings else allowance.granted) - allowance.spent
     if left > 0 and policy.explores:
-        rung, priority, cost = propose(scored, plan.strategy, plan.tables)
-        explored = priority > threshold
+        proposal, cost = policy.strategy.propose_with_cost(scored, plan.tables)
+        rung = proposal.rung
+        explored = proposal.priority > threshold
         if np.count_nonzero(explored):
             debit = np.where(explored, cost, 0).astype(np.int64)
             if sum(debit.tolist()) > left:

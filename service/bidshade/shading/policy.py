@@ -9,18 +9,20 @@ from bidshade.auction.labels import Micros
 from bidshade.config import Learning
 from bidshade.errors import InputError
 from bidshade.shading.exploration.plan import Plan
-from bidshade.shading.exploration.strategies import propose, score
+from bidshade.shading.exploration.strategies import STRATEGIES
 from bidshade.shading.inference import Prior, WinModel, chunks, load_model, trial_requests
 from bidshade.shading.rows import Requests
+from bidshade.shading.scoring import score
 
 
 class Policy:
     def __init__(self, model: WinModel, plan: Plan) -> None:
         self.model = model
         self.plan = plan
+        self.strategy = STRATEGIES[plan.strategy]
         self._rungs = Rungs(model.ladder, plan.step_micros)
         found_nothing = plan.budget_nanos > 0 and not plan.explored_share and plan.threshold <= plan.least
-        self.explores = plan.strategy != "bs" and not found_nothing
+        self.explores = self.strategy.explores and not found_nothing
         """False also once the model has converged: no request of the last round was worth exploring."""
 
     @classmethod
@@ -32,9 +34,11 @@ class Policy:
     def load(cls, model: bytes, plan: bytes) -> Self:
         """Raises InputError unless the two work together. An empty `model` stands for the prior."""
         policy = cls(load_model(model), Plan.load(plan))
-        scored = score(policy.model, policy._rungs, trial_requests(2, 3), policy.plan.strategy)
+        scored = score(
+            policy.model, policy._rungs, trial_requests(2, 3), with_embedding=policy.strategy.needs_embedding
+        )
         try:
-            propose(scored, policy.plan.strategy, policy.plan.tables)
+            policy.strategy.propose_with_cost(scored, policy.plan.tables)
         except (ValueError, LookupError) as error:
             raise InputError(f"the plan was not made for this model: {error}") from None
         return policy

@@ -1,5 +1,6 @@
 """Requests and their outcomes as columns: what the decision function and the learner take."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
@@ -7,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bidshade.auction.labels import Micros
+from bidshade.auction.labels import Flags, Micros
 from bidshade.shading.features import Features
 
 
@@ -17,6 +18,11 @@ def stack(columns: Sequence[NDArray[Any]]) -> NDArray[Any]:
         width = max(column.shape[1] for column in columns)
         columns = [c if c.shape[1] == width else np.pad(c, ((0, 0), (0, width - c.shape[1]))) for c in columns]
     return np.concatenate(columns)
+
+
+def evenly_spaced(count: int, limit: int) -> slice:
+    """At most `limit` of `count` rows, spread over all of them."""
+    return slice(None, None, math.ceil(count / limit))
 
 
 @dataclass(slots=True)
@@ -50,6 +56,15 @@ class Rows(Requests):
     high: Micros
     weight: NDArray[np.float32]
     """How many requests the row stands for: above 1 in a sample of a large round."""
+
+    def won(self) -> Flags:
+        return self.high <= self.price
+
+    def outbid(self) -> Flags:
+        return self.low >= self.price
+
+    def has_known_price(self) -> Flags:
+        return np.asarray(self.high == self.low + 1)
 
     @classmethod
     def empty(cls) -> Self:

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from bidshade.auction.curves import Floats, Indices
 from bidshade.shading.features import Features
 from bidshade.shading.rows import Requests
+from bidshade.shading.vocabulary import find
 
 MAX_VOCABULARY = 4096
 MIN_COUNT = 3
@@ -20,20 +20,6 @@ FLOOR_RAMPS = np.array([0.01, 0.1, 0.15, 0.4])
 ERAS = 3
 FIRST_ERA = 2 + len(FLOOR_SHARES)
 FIRST_FEATURE = FIRST_ERA + ERAS
-
-
-def commonest(features: Features, weight: Floats, limit: int, least: float) -> Features:
-    """In rising order, up to `limit` ids whose rows weigh at least `least`."""
-    ids, inverse = np.unique(features, return_inverse=True)
-    totals = np.bincount(inverse.ravel(), np.repeat(weight, features.shape[1])) * (ids != 0)
-    top = np.argsort(-totals, kind="stable")[:limit]
-    return np.sort(ids[top[totals[top] >= least]])
-
-
-def find(ids: Features, wanted: Features) -> Indices:
-    """Where each wanted id stands among sorted `ids`, or −1."""
-    place = np.searchsorted(ids, wanted)
-    return np.where(np.append(ids, -1)[place] == wanted, place, -1)
 
 
 def membership(ids: Features, features: Features) -> sparse.csr_array:

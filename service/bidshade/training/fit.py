@@ -10,6 +10,7 @@ from bidshade.auction.labels import Micros
 from bidshade.config import Learning
 from bidshade.shading.features import FIELD_SHIFT, STANDARD, Features
 from bidshade.shading.rows import Rows
+from bidshade.shading.vocabulary import commonest, find
 from bidshade.training.curves import Family, FreeForm, Parametric, family_of
 from bidshade.training.design import (
     FIRST_ERA,
@@ -18,8 +19,6 @@ from bidshade.training.design import (
     MIN_COUNT,
     VALUE,
     Design,
-    commonest,
-    find,
 )
 from bidshade.training.ladder import choose_ladder
 from bidshade.training.posterior import Posterior
@@ -78,7 +77,7 @@ def _resume(start: Start, family: Family, design: Design, shape: tuple[int, ...]
 
 def fit(learning: Learning, rows: Rows, era: NDArray[np.uint8], step: int, start: Start | None) -> Fitted:
     family = family_of(learning, choose_ladder(rows, step), step)
-    vocabulary = commonest(rows.features, np.sqrt(rows.weight), MAX_VOCABULARY, MIN_COUNT)
+    vocabulary = commonest(rows.features, np.sqrt(rows.weight), limit=MAX_VOCABULARY, min_weight=MIN_COUNT)
     design = Design(vocabulary, float(np.log(np.maximum(rows.value, 1)).mean()))
     posterior = Posterior(family, design, rows, era, step)
     departure = _resume(start, family, design, posterior.mean.shape) if start else np.zeros_like(posterior.mean)

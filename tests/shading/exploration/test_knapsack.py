@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bidshade.shading.exploration.knapsack import budget_basis, expected_cost, fill, most_effective
+from bidshade.shading.exploration.knapsack import budget_basis, expected_cost, fill
+from bidshade.shading.exploration.strategy import most_effective
 from tests.learning import offers
 
 
@@ -13,9 +14,9 @@ def test_expected_cost_of_equation_12_is_alpha_at_the_shaded_bid():
 
 def test_equation_13_takes_the_best_ratio_and_not_the_best_utility():
     found = offers()
-    rung, ratio = most_effective(np.array([[311, 102, 0, -5]], np.float32), expected_cost(found), found)
-    assert rung == [1]
-    assert ratio == pytest.approx([2], abs=1e-4)
+    proposal = most_effective(np.array([[311, 102, 0, -5]], np.float32), expected_cost(found), found)
+    assert proposal.rung == [1]
+    assert proposal.priority == pytest.approx([2], abs=1e-4)
 
 
 def test_the_budget_exists_when_no_surplus_is_expected():

@@ -1,7 +1,14 @@
+import subprocess
+import sys
+from typing import get_args
+
 import numpy as np
 
 from bidshade.auction.curves import Offers, Rungs
-from bidshade.shading.exploration.strategies import SLOTS, Scored, propose
+from bidshade.config import PriceStrategy
+from bidshade.shading.exploration.strategies import STRATEGIES
+from bidshade.shading.exploration.strategies.knowledge_gradient import SLOTS
+from bidshade.shading.scoring import Scored
 from tests.learning import STEP, requests
 
 LADDER = np.array([1000, 4000, 4500, 5000, 5500, 6000])
@@ -18,7 +25,18 @@ def explored_rungs(worth):
         "worth": np.zeros((1, len(LADDER)), np.float32),
         "slots": np.zeros(SLOTS, np.uint8),
     }
-    return propose(Scored(like, Offers(rungs, win, like.value, like.floor), win), "default", tables)[0]
+    scored = Scored(requests=like, offers=Offers(rungs, win, like.value, like.floor), embedding=win)
+    proposal, _ = STRATEGIES["default"].propose_with_cost(scored, tables)
+    return proposal.rung
+
+
+def test_every_strategy_in_the_settings_is_defined():
+    assert set(STRATEGIES) == set(get_args(PriceStrategy))
+
+
+def test_deciding_does_not_import_scipy():
+    check = "import sys, bidshade.shading.decision; sys.exit('scipy' in sys.modules)"
+    subprocess.run([sys.executable, "-c", check], check=True)
 
 
 def test_default_prefers_a_near_bid_to_a_distant_one_that_looks_as_cheap():

@@ -15,3 +15,8 @@ def gain_over_shading(score: Floats, offers: Offers) -> Floats:
     """Eq. 6: the shaded bid gets a label too, so only the difference counts."""
     gain: Floats = score - score.take(offers.shaded)[:, None]
     return gain
+
+
+def entropy_gain(offers: Offers) -> Floats:
+    """The entropy that each rung's label has beyond the shaded bid's."""
+    return gain_over_shading(entropy(offers.win), offers)

@@ -1,0 +1,91 @@
+"""What an exploration strategy is: the tables that it keeps of a round, and the bids that it proposes from them."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from bidshade.auction.curves import Floats, Indices, Offers
+from bidshade.shading.exploration.knapsack import expected_cost
+from bidshade.shading.inference import WinModel
+from bidshade.shading.rows import Rows
+from bidshade.shading.scoring import Scored
+from bidshade.shading.stored import Arrays
+
+# numpy converts a Python number anew in every call, which shows on the bid path.
+_ONE_NANO = np.array(1, np.float32)
+
+
+@dataclass(slots=True)
+class TrainingSet:
+    """What the model was trained on."""
+
+    rows: Rows
+    field_scales: Floats
+    """How much the features of each field differ in price. The index is an id's top byte."""
+
+
+@dataclass(slots=True)
+class PlanningInputs:
+    """What a strategy may build its tables from."""
+
+    model: WinModel
+    traffic: Scored
+    """A sample of the last round."""
+    traffic_weight: Floats
+    """How many requests each sampled one stands for."""
+    training_set: TrainingSet
+    max_anchors: int
+    """How many sampled requests may be kept, for later ones to be compared with."""
+
+
+@dataclass(slots=True)
+class Proposal:
+    """One exploring bid for each request."""
+
+    rung: Indices
+    priority: Floats
+    """The budget goes to the highest first. A request whose priority is not positive is never explored."""
+
+
+class Strategy(ABC):
+    """The planner calls `make_tables` once a round. Bidders call `propose` with those tables for every batch."""
+
+    explores = True
+    needs_embedding = False
+    least_priority = 0.0
+    """Nothing at or below this priority is explored, however much budget is left."""
+
+    def make_tables(self, inputs: PlanningInputs) -> Arrays:
+        """What the plan carries into the next round. The names of the arrays are part of its stored format."""
+        return {}
+
+    @abstractmethod
+    def propose(self, scored: Scored, cost: Floats, tables: Arrays) -> Proposal:
+        """`cost` is that of every request and rung. `tables` is empty until a round has been planned."""
+
+    def propose_with_cost(self, scored: Scored, tables: Arrays) -> tuple[Proposal, Floats]:
+        """The proposal, and what each of its bids costs in whole nanos."""
+        cost = expected_cost(scored.offers)
+        proposal = self.propose(scored, cost, tables)
+        return proposal, np.ceil(scored.offers.at(cost, proposal.rung))
+
+
+def most_effective(utility: Floats, cost: Floats, offers: Offers) -> Proposal:
+    """CeBE Eq. 13: each request's allowed rung with the most utility for its cost. That ratio is the priority."""
+    return _best_allowed(utility / np.maximum(cost, _ONE_NANO), offers)
+
+
+def highest_utility(utility: Floats, offers: Offers) -> Proposal:
+    """Each request's allowed rung with the most utility, whatever it costs. Overwrites `utility`."""
+    proposal = _best_allowed(utility, offers)
+    # The shaded bid is made anyway, so proposing it is no exploring.
+    is_shaded = offers.price(proposal.rung) == offers.price(offers.best)
+    proposal.priority[is_shaded] = 0
+    return proposal
+
+
+def _best_allowed(priority: Floats, offers: Offers) -> Proposal:
+    priority *= offers.allowed()  # Multiplying by a mask is the fastest way to zero the rest.
+    rung = priority.argmax(1)
+    return Proposal(rung, offers.at(priority, rung))
