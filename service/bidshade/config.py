@@ -1,4 +1,4 @@
-"""Settings, and reading them from TOML. `ads.campaign.Configuration` adds the campaigns."""
+"""Settings, and reading them from TOML. `campaigns.campaign.Configuration` adds the campaigns."""
 
 import os
 import tomllib
@@ -23,13 +23,17 @@ from bidshade.errors import InputError
 DEFAULT_EXCHANGE = "default"
 """The exchange that `POST /bid` stands for."""
 
+_MIN_SECRET_LENGTH = 16
+_MAX_PROBLEMS_DESCRIBED = 20
+_UNSAFE_IN_MARKUP = frozenset(' "<>\\')
+
 
 def _web_address(url: str) -> str:
     try:
         HttpUrl(url)
     except ValidationError:
         raise ValueError("must be an http:// or https:// address") from None
-    if not url.isascii() or not url.isprintable() or set(url) & set(' "<>\\'):
+    if not url.isascii() or not url.isprintable() or not _UNSAFE_IN_MARKUP.isdisjoint(url):
         raise ValueError("must be percent-encoded, with no spaces or quotes")
     return url
 
@@ -71,7 +75,7 @@ class AdChoice(Section):
 
 
 class Exchange(Section):
-    key: SecretStr | None = Field(default=None, min_length=16)
+    key: SecretStr | None = Field(default=None, min_length=_MIN_SECRET_LENGTH)
     key_env: str | None = None
     """The environment variable that holds the key, to keep it out of the file."""
     auction: Literal["first", "second"] = "first"
@@ -126,36 +130,51 @@ class Settings(Section):
         if self.rates.get(self.currency, 1) != 1:
             raise ValueError(f"rates.{self.currency}: the account's own currency has the rate 1")
         for name, exchange in self.exchanges.items():
-            waits = max(self.window(name), exchange.billing_deadline_seconds if exchange.billing == "bill" else 0)
-            if waits > self.token_horizon_seconds:
-                raise ValueError(f"token_horizon_seconds: less than the {waits:g} s that exchange {name} may take")
+            wait_seconds = self.window(name)
+            if exchange.billing == "bill":
+                wait_seconds = max(wait_seconds, exchange.billing_deadline_seconds)
+            if wait_seconds > self.token_horizon_seconds:
+                raise ValueError(
+                    f"token_horizon_seconds: less than the {wait_seconds:g} s that exchange {name} may take"
+                )
         return self
 
     def window(self, exchange: str) -> float:
+        """The seconds that a notice from this exchange may take to arrive."""
         return self.exchanges[exchange].notice_window_seconds or self.notice_window_seconds
 
 
 def secret_from_environment(variable: str, *, required: bool = False) -> str | None:
     secret = os.environ.get(variable, "")
-    if (secret or required) and len(secret) < 16:
-        raise InputError(f"the environment variable {variable} must hold at least 16 characters")
-    return secret or None
+    if not secret and not required:
+        return None
+    if len(secret) < _MIN_SECRET_LENGTH:
+        raise InputError(f"the environment variable {variable} must hold at least {_MIN_SECRET_LENGTH} characters")
+    return secret
 
 
 def describe(error: ValidationError) -> str:
     """Each key and its cause. The values are left out: one may be a secret."""
     lines = []
-    for problem in error.errors()[:20]:
-        key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"]).lstrip(".")
-        cause = "unknown key" if problem["type"] == "extra_forbidden" else problem["msg"].removeprefix("Value error, ")
+    for problem in error.errors()[:_MAX_PROBLEMS_DESCRIBED]:
+        key = _key_path(problem["loc"])
+        cause = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "extra_forbidden":
+            cause = "unknown key"
         lines.append(f"{key}: {cause}" if key else cause)
     return "; ".join(lines)
 
 
-S = TypeVar("S", bound=Settings)
+def _key_path(location: tuple[int | str, ...]) -> str:
+    """Such as `campaigns[0].budget`."""
+    steps = [f"[{step}]" if isinstance(step, int) else f".{step}" for step in location]
+    return "".join(steps).lstrip(".")
 
 
-def load(path: Path, schema: type[S]) -> S:
+SettingsT = TypeVar("SettingsT", bound=Settings)
+
+
+def load(path: Path, schema: type[SettingsT]) -> SettingsT:
     try:
         return schema.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except OSError as error:

@@ -13,9 +13,10 @@ import msgspec
 
 from bidshade.openrtb import request
 
-_UNUSED: dict[type, str] = {
+_UNUSED_KEYS: dict[type, str] = {
     request.BidRequest: "user source regs allimps",
-    request.Imp: "ext instl displaymanager displaymanagerver clickbrowser iframebuster metric rwdd ssai exp dt refresh",
+    request.Imp: """ext instl displaymanager displaymanagerver clickbrowser iframebuster metric rwdd ssai exp dt
+        refresh""",
     request.Banner: "ext id topframe expdir vcm wmin wmax hmin hmax",
     request.Player: """ext w h startdelay placement plcmt skip skipmin skipafter sequence playbackmethod playbackend
         delivery boxingallowed maxextended companionad companiontype maxseq podid podseq slotinpod poddedupe feed
@@ -30,28 +31,38 @@ _UNUSED: dict[type, str] = {
     request.Device: """ip ipv6 ext w h language langb dnt lmt js ifa sua make model osv hwv ppi pxratio geofetch
         flashver carrier mccmnc connectiontype didsha1 didmd5 dpidsha1 dpidmd5 macsha1 macmd5""",
     request.Geo: "lat lon type zip metro utcoffset accuracy lastfix ipservice regionfips104 ext",
-    # These two are keys of caches, and a skipped value has no hash.
+    # These two must stay hashable, to serve in the keys of caches, and a skipped value has no hash.
     request.Format: "",
     request.DurationFloor: "",
 }
 
 
 @cache
-def _exact(hint: Any) -> Any:
+def _exact_type(hint: Any) -> Any:
     """The same type, with each object in it replaced by a subclass that refuses unknown keys."""
-    if hint in _UNUSED:
-        used = [
-            (field.name, _exact(field.type), msgspec.field(default=field.default))
-            for field in msgspec.structs.fields(hint)
-        ]
-        unused = [(name, msgspec.Raw, None) for name in _UNUSED[hint].split()]
-        return msgspec.defstruct(hint.__name__, [*used, *unused], bases=(hint,), forbid_unknown_fields=True)
-    origin, parts = get_origin(hint), get_args(hint)
+    if hint in _UNUSED_KEYS:
+        return _exact_struct(hint)
+    origin = get_origin(hint)
+    if origin is None:
+        return hint
     if origin is Annotated:
-        return Annotated[_exact(parts[0]), parts[1]]
+        inner_type, constraints = get_args(hint)
+        return Annotated[_exact_type(inner_type), constraints]
+    arguments = tuple(_exact_type(argument) for argument in get_args(hint))
     if origin in (Union, UnionType):
-        return reduce(operator.or_, map(_exact, parts))
-    return origin[tuple(map(_exact, parts))] if origin else hint
+        return reduce(operator.or_, arguments)
+    return origin[arguments]
 
 
-DECODER: msgspec.json.Decoder[request.BidRequest] = msgspec.json.Decoder(_exact(request.BidRequest))
+def _exact_struct(struct: type[msgspec.Struct]) -> type[msgspec.Struct]:
+    used_fields = [
+        (field.name, _exact_type(field.type), msgspec.field(default=field.default))
+        for field in msgspec.structs.fields(struct)
+    ]
+    # A Raw field takes any JSON value without decoding it.
+    unused_fields = [(name, msgspec.Raw, None) for name in _UNUSED_KEYS[struct].split()]
+    fields = [*used_fields, *unused_fields]
+    return msgspec.defstruct(struct.__name__, fields, bases=(struct,), forbid_unknown_fields=True)
+
+
+DECODER: msgspec.json.Decoder[request.BidRequest] = msgspec.json.Decoder(_exact_type(request.BidRequest))

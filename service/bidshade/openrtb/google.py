@@ -10,9 +10,18 @@ from bidshade.auction.money import MAX_CPM
 from bidshade.errors import InputError
 from bidshade.openrtb import losses
 
-_LOSS_CODES = {1: losses.WON, 79: losses.HIGHER_BID_WON, 80: losses.UNDER_FLOOR, 195: losses.DEAL_WON}
-_ENCRYPTED_PRICE = re.compile(r"([A-Za-z0-9_-]{38})(?:==|\.\.)?")
-_KEY = re.compile(r"([A-Za-z0-9_+/-]{43})=?")
+_LOSS_CODES_BY_CREATIVE_STATUS = {
+    1: losses.WON,
+    79: losses.HIGHER_BID_WON,
+    80: losses.UNDER_FLOOR,
+    195: losses.DEAL_WON,
+}
+# Base64 for 28 and for 32 bytes. Either may come without its padding.
+_ENCRYPTED_PRICE = re.compile(r"(?P<unpadded>[A-Za-z0-9_-]{38})(?:==|\.\.)?")
+_KEY = re.compile(r"(?P<unpadded>[A-Za-z0-9_+/-]{43})=?")
+_PRICE_BYTES = 8
+_SIGNATURE_BYTES = 4
+_VECTOR_BYTES = 16
 
 
 class EventToken(Struct, frozen=True, gc=False):
@@ -34,7 +43,7 @@ class BidFeedback(Struct, frozen=True, gc=False):
 
     @property
     def loss_code(self) -> int:
-        return _LOSS_CODES.get(self.creative_status_code, losses.FILTERED)
+        return _LOSS_CODES_BY_CREATIVE_STATUS.get(self.creative_status_code, losses.FILTERED)
 
     @property
     def won(self) -> bool:
@@ -44,13 +53,16 @@ class BidFeedback(Struct, frozen=True, gc=False):
     def min_to_win(self) -> float | None:
         """A CPM in the account's currency."""
         price = self.minimum_bid_to_win
-        return price if price is not None and 0 <= price <= MAX_CPM else None
+        if price is None or not 0 <= price <= MAX_CPM:
+            return None
+        return price
 
 
 def _read_key(name: str, text: str) -> bytes:
-    if not (match := _KEY.fullmatch(text.strip())):
+    match = _KEY.fullmatch(text.strip())
+    if match is None:
         raise InputError(f"{name}: must be 32 bytes in base64 (44 characters), as Google gives it")
-    return base64.urlsafe_b64decode(match[1] + "=")
+    return base64.urlsafe_b64decode(match["unpadded"] + "=")
 
 
 class PriceKeys:
@@ -60,11 +72,20 @@ class PriceKeys:
 
     def decrypt(self, text: str) -> int | None:
         """The CPM in micros, or None unless Google signed it."""
-        if not (match := _ENCRYPTED_PRICE.fullmatch(text)):
+        match = _ENCRYPTED_PRICE.fullmatch(text)
+        if match is None:
             return None
-        message = base64.urlsafe_b64decode(match[1] + "==")
-        vector, cipher, signature = message[:16], message[16:24], message[24:]
-        pad = hmac.digest(self._encryption_key, vector, "sha1")[:8]
-        impression_micros = int.from_bytes(cipher) ^ int.from_bytes(pad)
-        expected = hmac.digest(self._integrity_key, impression_micros.to_bytes(8) + vector, "sha1")[:4]
-        return impression_micros * 1000 if hmac.compare_digest(signature, expected) else None
+        message = base64.urlsafe_b64decode(match["unpadded"] + "==")
+        initialization_vector = message[:_VECTOR_BYTES]
+        encrypted_price = message[_VECTOR_BYTES:-_SIGNATURE_BYTES]
+        signature = message[-_SIGNATURE_BYTES:]
+
+        pad = hmac.digest(self._encryption_key, initialization_vector, "sha1")[:_PRICE_BYTES]
+        impression_micros = int.from_bytes(encrypted_price) ^ int.from_bytes(pad)
+
+        signed = impression_micros.to_bytes(_PRICE_BYTES) + initialization_vector
+        expected_signature = hmac.digest(self._integrity_key, signed, "sha1")[:_SIGNATURE_BYTES]
+        if not hmac.compare_digest(signature, expected_signature):
+            return None
+        # Google gives the price of one impression, and a CPM is that of a thousand.
+        return impression_micros * 1000

@@ -9,7 +9,16 @@ from bidshade.openrtb.google import PriceKeys
 # A price may be in any currency, so this is far above money.MAX_CPM.
 _MAX_PRICE_MICROS = 10**9 * MICROS
 _MAX_LOSS_CODE = 2**31 - 1
-_NUMBER = re.compile(r"\s{0,8}\+?(\d{1,20}(\.\d{0,60})?|\.\d{1,60})([eE][-+]?\d{1,2})?\s{0,8}", re.ASCII)
+# Stricter than Decimal, which also takes "nan", "1_0" and numbers of any length.
+_NUMBER = re.compile(
+    r"""
+    \s{0,8} \+?
+    (\d{1,20}(\.\d{0,60})? | \.\d{1,60})    # 12, 12.5 or .5
+    ([eE][-+]?\d{1,2})?                     # an exponent
+    \s{0,8}
+    """,
+    re.ASCII | re.VERBOSE,
+)
 
 
 def is_audit(text: str) -> bool:
@@ -17,7 +26,7 @@ def is_audit(text: str) -> bool:
     return text.strip().upper() == "AUDIT"
 
 
-def _scaled(text: str, scale: int, rounding: str) -> int | None:
+def _read_scaled(text: str, scale: int, rounding: str) -> int | None:
     if not _NUMBER.fullmatch(text):
         return None
     return int((Decimal(text) * scale).to_integral_value(rounding))
@@ -25,18 +34,24 @@ def _scaled(text: str, scale: int, rounding: str) -> int | None:
 
 def read_price(text: str, keys: PriceKeys | None) -> int | None:
     """A CPM, to the nearest micro. With keys, only an encrypted price that is rightly signed counts."""
-    micros = keys.decrypt(text.strip()) if keys else _scaled(text, MICROS, ROUND_HALF_EVEN)
-    return micros if micros is not None and micros <= _MAX_PRICE_MICROS else None
+    micros = keys.decrypt(text.strip()) if keys else _read_scaled(text, MICROS, ROUND_HALF_EVEN)
+    if micros is None or micros > _MAX_PRICE_MICROS:
+        return None
+    return micros
 
 
 def read_quantity(text: str) -> int | None:
     """`${AUCTION_MULTIPLIER}` in units of `money.ONE_IMPRESSION`, rounded up as the offered quantity is."""
-    quantity = _scaled(text, ONE_IMPRESSION, ROUND_CEILING)
-    return quantity if quantity is not None and quantity <= MAX_QUANTITY else None
+    quantity = _read_scaled(text, ONE_IMPRESSION, ROUND_CEILING)
+    if quantity is None or quantity > MAX_QUANTITY:
+        return None
+    return quantity
 
 
 def read_loss_code(text: str) -> int | None:
     if not _NUMBER.fullmatch(text):
         return None
     code = Decimal(text)
-    return int(code) if code == int(code) and code <= _MAX_LOSS_CODE else None
+    if code != int(code) or code > _MAX_LOSS_CODE:
+        return None
+    return int(code)

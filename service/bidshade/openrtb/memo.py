@@ -3,29 +3,36 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-K = TypeVar("K")
-V = TypeVar("V")
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 _LIMIT_BYTES = 8_000_000
-_ENTRY_BYTES = 200
+_ENTRY_OVERHEAD_BYTES = 200
 # A short string or a number in a tuple takes about this many times the room of its text.
-_BYTES_A_CHARACTER = 8
+_KEY_BYTES_PER_CHARACTER = 8
 
 
-class Memo(dict[K, V]):
-    """`memo[key]` is `compute(key)`. A hit is one dictionary look-up. When it grows too heavy it starts afresh."""
+class Memo(dict[Key, Value]):
+    """`memo[key]` is `compute(key)`. A hit is one dictionary look-up.
 
-    def __init__(self, compute: Callable[[K], V], weigh: Callable[[V], int] = lambda _: 0) -> None:
-        self._compute, self._weigh = compute, weigh
-        self._bytes = 0
+    Senders can invent keys without end, so the memo estimates its memory and empties itself at a limit.
+    Give `value_bytes` if values can be large.
+    """
 
-    def __missing__(self, key: K) -> V:
+    def __init__(self, compute: Callable[[Key], Value], value_bytes: Callable[[Value], int] = lambda _: 0) -> None:
+        self._compute = compute
+        self._value_bytes = value_bytes
+        self._used_bytes = 0
+
+    def __missing__(self, key: Key) -> Value:
         value = self._compute(key)
-        weight = _ENTRY_BYTES + len(repr(key)) * _BYTES_A_CHARACTER + self._weigh(value)
-        if weight <= _LIMIT_BYTES:
-            if self._bytes + weight > _LIMIT_BYTES:
-                self.clear()
-                self._bytes = 0
-            self._bytes += weight
-            self[key] = value
+        key_bytes = len(repr(key)) * _KEY_BYTES_PER_CHARACTER
+        entry_bytes = _ENTRY_OVERHEAD_BYTES + key_bytes + self._value_bytes(value)
+        if entry_bytes > _LIMIT_BYTES:
+            return value
+        if self._used_bytes + entry_bytes > _LIMIT_BYTES:
+            self.clear()
+            self._used_bytes = 0
+        self._used_bytes += entry_bytes
+        self[key] = value
         return value

@@ -4,9 +4,21 @@ from bidshade.errors import InputError
 from bidshade.openrtb.lenient import read_json
 from bidshade.openrtb.request import Codes, Part, Whole, Words
 
-ICON, LOGO, MAIN_IMAGE = 1, 2, 3
-SPONSOR, DESCRIPTION, CALL_TO_ACTION = 1, 2, 12
-IMPRESSION, PIXEL = 1, 1
+# Types of image asset.
+UNSTATED_IMAGE = 0
+ICON = 1
+LOGO = 2
+MAIN_IMAGE = 3
+
+# Types of data asset.
+SPONSOR = 1
+DESCRIPTION = 2
+CALL_TO_ACTION = 12
+
+# The event and the method of the one tracker that we send.
+IMPRESSION = 1
+PIXEL = 1
+
 MAX_ASSETS = 100
 
 
@@ -50,11 +62,17 @@ class NativeRequest(Layout, frozen=True):
     native: Layout | None = None
     """Version 1.0 wraps the request, and the response, in this key."""
 
+    @property
+    def layout(self) -> Layout:
+        return self.native or self
+
 
 def parse_native(text: str) -> NativeRequest | None:
-    """None if it cannot be read."""
+    """None if it cannot be read, or asks for too many assets."""
     try:
         request = read_json(text, NativeRequest)
     except InputError:
         return None
-    return request if len((request.native or request).assets) <= MAX_ASSETS else None
+    if len(request.layout.assets) > MAX_ASSETS:
+        return None
+    return request

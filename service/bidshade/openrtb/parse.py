@@ -12,4 +12,5 @@ def parse_request(body: bytes) -> BidRequest:
     try:
         return DECODER.decode(body)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
+        # The lenient reader is much slower, so it only gets what the exact decoder refuses.
         return read_json(body.decode("utf-8-sig", errors="replace"), BidRequest)

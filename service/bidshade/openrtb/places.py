@@ -2,7 +2,16 @@
 
 import re
 
-_HOST = re.compile(r"\s*(?:[a-z][a-z0-9+-]*://|//)?(?:[^/?#@]*@)?(?:www\.(?=[^./]+\.)|\*?\.)?([^/?#:\s]*)")
+_HOST = re.compile(
+    r"""
+    \s*
+    (?:[a-z][a-z0-9+-]*://|//)?     # a scheme
+    (?:[^/?#@]*@)?                  # a user
+    (?:www\.(?=[^./]+\.)|\*?\.)?    # "www." before a whole domain, or a wildcard
+    (?P<host>[^/?#:\s]*)
+    """,
+    re.VERBOSE,
+)
 _LONGEST_ADDRESS = 300
 
 # ISO 3166-1, and the customary code for Kosovo.
@@ -23,18 +32,32 @@ SN:SEN SO:SOM SR:SUR SS:SSD ST:STP SV:SLV SX:SXM SY:SYR SZ:SWZ TC:TCA TD:TCD TF:
 TM:TKM TN:TUN TO:TON TR:TUR TT:TTO TV:TUV TW:TWN TZ:TZA UA:UKR UG:UGA UM:UMI US:USA UY:URY UZ:UZB VA:VAT VC:VCT VE:VEN
 VG:VGB VI:VIR VN:VNM VU:VUT WF:WLF WS:WSM XK:XKX YE:YEM YT:MYT ZA:ZAF ZM:ZMB ZW:ZWE
 """
-_COUNTRIES = {code: pair[3:] for pair in [*_CODES.split(), "UK:GBR"] for code in pair.split(":")}
+
+
+def _three_letter_codes() -> dict[str, str]:
+    """By either code of each country."""
+    codes = {"UK": "GBR"}  # Not in the standard, but common.
+    for pair in _CODES.split():
+        two_letters, three_letters = pair.split(":")
+        codes[two_letters] = three_letters
+        codes[three_letters] = three_letters
+    return codes
+
+
+_COUNTRIES = _three_letter_codes()
 
 
 def host_of(address: str) -> str:
     """`example.com` from `https://WWW.Example.com:443/page`."""
     match = _HOST.match(address[:_LONGEST_ADDRESS].lower())
-    return match[1].rstrip(".") if match else ""
+    return match["host"].rstrip(".") if match else ""
 
 
 def spellings(domain: str) -> set[str]:
     """An ASCII domain and its international form. Converting is slow, so it is done to ours, not to a request's."""
-    return {domain, domain.encode().decode("idna")} if "xn--" in domain else {domain}
+    if "xn--" not in domain:
+        return {domain}
+    return {domain, domain.encode().decode("idna")}
 
 
 def with_parents(host: str) -> list[str]:

@@ -14,14 +14,26 @@ MAX_DEALS = 1000
 MAX_CODES = 1000
 MAX_WORDS = 20_000
 MAX_FORMATS = 200
+MAX_DURATION_FLOORS = 100
 MAX_FEEDBACK = 1000
 MAX_LABEL_LENGTH = 300
 MAX_FLOOR = 1e12
 MAX_PAGE_LENGTH = 128
+MAX_WHOLE = 2**31
+
+MEDIA_KEYS = ("banner", "video", "audio", "native")
+
+# Values of `at`, the auction type.
+FIRST_PRICE = 1
+SECOND_PRICE = 2
+AGREED_PRICE = 3
+
+DEFAULT_TAXONOMY = 1
+"""The `cattax` of IAB Content Categories 1.0, whose categories look like IAB3-1."""
 
 Id = Annotated[str, Meta(min_length=1)]
 Label = Annotated[str, Meta(max_length=MAX_LABEL_LENGTH)]
-Whole = Annotated[int, Meta(ge=0, le=2**31)]
+Whole = Annotated[int, Meta(ge=0, le=MAX_WHOLE)]
 Floor = Annotated[float, Meta(ge=0, le=MAX_FLOOR)]
 Codes = Annotated[tuple[int, ...], Meta(max_length=MAX_CODES)]
 Words = Annotated[tuple[str, ...], Meta(max_length=MAX_WORDS)]
@@ -29,9 +41,11 @@ Words = Annotated[tuple[str, ...], Meta(max_length=MAX_WORDS)]
 
 def words(given: Iterable[str]) -> set[str]:
     """A seller's list in lower case. Some put several entries in one string."""
-    return set(",".join(given).lower().replace(",", " ").replace(";", " ").split())
+    text = " ".join(given).lower()
+    return set(text.replace(",", " ").replace(";", " ").split())
 
 
+# The base of every object in a request. None can be in a reference cycle, so the garbage collector may skip them.
 class Part(Struct, frozen=True, gc=False):
     pass
 
@@ -61,7 +75,7 @@ class DurationFloor(Part, frozen=True):
     bidfloor: Floor = 0.0
 
 
-DurationFloors = Annotated[tuple[DurationFloor, ...], Meta(max_length=100)]
+DurationFloors = Annotated[tuple[DurationFloor, ...], Meta(max_length=MAX_DURATION_FLOORS)]
 
 
 class Player(Part, frozen=True):
@@ -123,7 +137,7 @@ class Imp(Part, frozen=True):
     qty: Qty | None = None
 
 
-BAD_IMP = Imp("")
+BAD_IMP = Imp(id="")
 """Stands in for an imp that could not be read."""
 
 
@@ -164,7 +178,7 @@ _NO_PLACE = Place()
 class BidRequest(Part, frozen=True):
     id: Id
     imp: Annotated[list[Imp], Meta(min_length=1, max_length=MAX_IMPS)]
-    at: Whole = 2
+    at: Whole = SECOND_PRICE
     tmax: Whole = 0
     test: Whole = 0
     cur: Words = ()
@@ -176,7 +190,7 @@ class BidRequest(Part, frozen=True):
     bseat: Words = ()
     wlang: Words = ()
     wlangb: Words = ()
-    cattax: Whole = 1
+    cattax: Whole = DEFAULT_TAXONOMY
     acat: Words = ()
     bcat: Words = ()
     badv: Words = ()
@@ -185,24 +199,31 @@ class BidRequest(Part, frozen=True):
 
     @property
     def place(self) -> Place:
-        """A request should have one. Some senders add the other, empty."""
+        """The site, app or screen. A request should have only one, but some senders add an empty second."""
         app = self.app
-        return app if app and (app.bundle or app.id) else self.site or app or self.dooh or _NO_PLACE
+        if app and (app.bundle or app.id):
+            return app
+        return self.site or app or self.dooh or _NO_PLACE
 
     @property
     def channel(self) -> Literal["site", "app", "other"]:
         place = self.place
-        return "site" if place is self.site else "app" if place is self.app else "other"
+        if place is self.site:
+            return "site"
+        if place is self.app:
+            return "app"
+        return "other"
 
     @property
     def page(self) -> str:
         """The app's bundle or the site's domain, or failing those its id."""
         place = self.place
-        return (place.bundle or place.domain or host_of(place.page) or place.id)[:MAX_PAGE_LENGTH].lower()
+        name = place.bundle or place.domain or host_of(place.page) or place.id
+        return name[:MAX_PAGE_LENGTH].lower()
 
     @property
     def feedback(self) -> Sequence[BidFeedback]:
-        """Google's word on earlier bids of ours."""
+        """What Google reports about our earlier bids."""
         if self.ext is None:
             return ()
         return [item for item in self.ext.bid_feedback if item.token and item.creative_status_code]

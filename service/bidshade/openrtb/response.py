@@ -18,7 +18,7 @@ class Bid(Struct, gc=False, omit_defaults=True):
     exp: int
     dealid: str | None = None
     ext: BidExtension | None = None
-    # What follows depends on the ad alone.
+    # The remaining fields depend on the ad alone.
     cid: str = ""
     crid: str = ""
     adomain: tuple[str, ...] = ()
