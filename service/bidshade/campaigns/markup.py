@@ -1,101 +1,126 @@
 """Writing bids and responses."""
 
 import math
-import re
 from collections.abc import Sequence
-from typing import Any
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from bidshade.auction.money import MICROS
 from bidshade.campaigns.campaign import Ad
-from bidshade.campaigns.creative import BILL_URL, CLICK_URL, WIN_URL
-from bidshade.campaigns.native import LAYOUTS, native_markup
+from bidshade.campaigns.creative import Creative
+from bidshade.campaigns.native import NATIVE_REQUESTS, native_markup
+from bidshade.campaigns.template import Template, parse_template
 from bidshade.config import Settings
 from bidshade.openrtb.google import BidExtension, EventToken
 from bidshade.openrtb.memo import Memo
-from bidshade.openrtb.request import BidRequest, Imp
+from bidshade.openrtb.request import DEFAULT_TAXONOMY, BidRequest, Imp
 from bidshade.openrtb.response import MEDIA_TYPES, Bid, BidResponse, SeatBid
 
-Template = tuple[str, tuple[tuple[str, bool, str], ...]]
-"""The text before the first macro; then each macro, whether XML needs it escaped, and the text after it."""
-
-_MACRO = re.compile("(" + "|".join(map(re.escape, (CLICK_URL, WIN_URL, BILL_URL))) + ")")
-_encode = msgspec.json.Encoder().encode
+_encode_json = msgspec.json.Encoder().encode
 
 
-def _template(markup: str, *, is_xml: bool) -> Template:
-    head, *rest = _MACRO.split(markup)
-    holes, before, in_cdata = [], head, False
-    for macro, after in zip(rest[::2], rest[1::2], strict=True):
-        opened, closed = before.rfind("<![CDATA["), before.rfind("]]>")
-        in_cdata = in_cdata if opened == closed else opened > closed
-        holes.append((macro, is_xml and not in_cdata, after))
-        before = after
-    return head, tuple(holes)
-
-
-def _description(ad: Ad) -> tuple[Any, ...]:
-    """The fields of a bid from `cid` on."""
-    campaign, creative = ad.campaign, ad.creative
-    traits = creative.traits() if creative.media in ("video", "audio") else None
-    return (
-        campaign.id,
-        creative.id,
-        (campaign.adomain,),
-        MEDIA_TYPES[creative.media],
-        creative.w,
-        creative.h,
-        campaign.categories or None,
-        campaign.cattax if campaign.cattax != 1 else None,
-        creative.attributes or None,
-        creative.apis or None,
-        campaign.bundle,
-        creative.language,
-        traits and traits.duration,
-        traits and traits.protocol,
-    )
+class _ExchangeTerms(Struct, frozen=True):
+    seat: str | None
+    expiry_seconds: int
+    wants_feedback_token: bool
 
 
 class Renderer:
     def __init__(self, settings: Settings, ads: Sequence[Ad], public_url: str) -> None:
         self._ads = ads
-        self._base = public_url.rstrip("/")
+        self._base_url = public_url.rstrip("/")
         self._exchanges = {
-            name: (max(1, math.floor(settings.window(name))), exchange.google)
+            name: _ExchangeTerms(
+                seat=exchange.seat,
+                expiry_seconds=max(1, math.floor(settings.window(name))),
+                wants_feedback_token=exchange.google,
+            )
             for name, exchange in settings.exchanges.items()
         }
-        self._seats = {name: exchange.seat for name, exchange in settings.exchanges.items()}
-        self._descriptions = [_description(ad) for ad in ads]
-        self._templates = [
-            None if ad.creative.native else _template(ad.creative.adm, is_xml=ad.creative.media != "banner")
-            for ad in ads
-        ]
-        self._native_templates = Memo(self._native_template, lambda template: len(repr(template)))
+        self._blank_bids = [_blank_bid(ad) for ad in ads]
+        self._templates = [_fixed_template(ad.creative) for ad in ads]
+        self._native_templates = Memo(self._native_template, Template.size_bytes)
 
     def bid(
         self, ad_index: int, imp: Imp, deal: str | None, exchange: str, price_micros: int, token: str, click_token: str
     ) -> Bid:
         """The price is in the currency of the response."""
-        base = self._base
+        base_url = self._base_url
         quantity = "&q=${AUCTION_MULTIPLIER}" if imp.qty else ""
-        win = f"{base}/win?t={token}&p=${{AUCTION_PRICE}}&m=${{AUCTION_MIN_TO_WIN}}{quantity}"
-        bill = f"{base}/bill?t={token}&p=${{AUCTION_PRICE}}{quantity}"
-        loss = f"{base}/loss?t={token}&l=${{AUCTION_LOSS}}&m=${{AUCTION_MIN_TO_WIN}}"
-        markup, holes = self._templates[ad_index] or self._native_templates[ad_index, imp.native and imp.native.request]
-        for macro, in_xml, after in holes:
-            url = f"{base}/click?t={click_token}" if macro == CLICK_URL else win if macro == WIN_URL else bill
-            markup += (url.replace("&", "&amp;") if in_xml else url) + after
-        window, google = self._exchanges[exchange]
-        extension = BidExtension(EventToken(token)) if google else None
-        price = price_micros / MICROS
-        description = self._descriptions[ad_index]
-        return Bid(token, imp.id, price, win, bill, loss, markup, window, deal, extension, *description)
+        win_url = f"{base_url}/win?t={token}&p=${{AUCTION_PRICE}}&m=${{AUCTION_MIN_TO_WIN}}{quantity}"
+        bill_url = f"{base_url}/bill?t={token}&p=${{AUCTION_PRICE}}{quantity}"
+        loss_url = f"{base_url}/loss?t={token}&l=${{AUCTION_LOSS}}&m=${{AUCTION_MIN_TO_WIN}}"
+        click_url = f"{base_url}/click?t={click_token}"
+
+        template = self._templates[ad_index]
+        if template is None:
+            assert imp.native, "the catalog offers a native ad only for a native imp"
+            template = self._native_templates[ad_index, imp.native.request]
+
+        terms = self._exchanges[exchange]
+        return replace(
+            self._blank_bids[ad_index],
+            id=token,
+            impid=imp.id,
+            price=price_micros / MICROS,
+            nurl=win_url,
+            burl=bill_url,
+            lurl=loss_url,
+            adm=template.fill(click_url, win_url, bill_url),
+            exp=terms.expiry_seconds,
+            dealid=deal,
+            ext=BidExtension(EventToken(token)) if terms.wants_feedback_token else None,
+        )
 
     def response(self, request: BidRequest, exchange: str, currency: str, bids: list[Bid]) -> bytes:
-        return _encode(BidResponse(request.id, currency, [SeatBid(bids, self._seats[exchange])]))
+        seat_bid = SeatBid(bid=bids, seat=self._exchanges[exchange].seat)
+        return _encode_json(BidResponse(id=request.id, cur=currency, seatbid=[seat_bid]))
 
-    def _native_template(self, key: tuple[int, Any]) -> Template:
-        layout, assets = LAYOUTS[key[1]], self._ads[key[0]].creative.native
-        assert layout and assets, "the catalog offers a native ad only for a request that it can fill"
-        return _template(native_markup(layout, assets), is_xml=False)
+    def _native_template(self, key: tuple[int, str]) -> Template:
+        ad_index, request_text = key
+        request = NATIVE_REQUESTS[request_text]
+        assets = self._ads[ad_index].creative.native
+        assert request and assets, "the catalog offers a native ad only for a request that it can fill"
+        return parse_template(native_markup(request, assets), is_xml=False)
+
+
+def _fixed_template(creative: Creative) -> Template | None:
+    """None for a native creative, whose markup depends on the request."""
+    if creative.native:
+        return None
+    return parse_template(creative.adm, is_xml=creative.is_vast)
+
+
+def _blank_bid(ad: Ad) -> Bid:
+    """A bid with the fields that depend on the ad alone. `Renderer.bid` fills in the others on a copy."""
+    campaign = ad.campaign
+    creative = ad.creative
+    bid = Bid(
+        id="",
+        impid="",
+        price=0.0,
+        nurl="",
+        burl="",
+        lurl="",
+        adm="",
+        exp=0,
+        cid=campaign.id,
+        crid=creative.id,
+        adomain=(campaign.adomain,),
+        mtype=MEDIA_TYPES[creative.media],
+        w=creative.w,
+        h=creative.h,
+        cat=campaign.categories or None,
+        cattax=None if campaign.cattax == DEFAULT_TAXONOMY else campaign.cattax,
+        attr=creative.attributes or None,
+        apis=creative.apis or None,
+        bundle=campaign.bundle,
+        language=creative.language,
+    )
+    if creative.is_vast:
+        traits = creative.traits()
+        bid.dur = traits.duration_seconds
+        bid.protocol = traits.protocol
+    return bid

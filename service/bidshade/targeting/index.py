@@ -1,61 +1,69 @@
-"""Sets of ads, looked up by what they have in common, and the verdicts of rules on them."""
+"""Sets of ads, looked up by what they have in common."""
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
 from typing import Generic, TypeVar
 
-from msgspec import Struct
+from bidshade.campaigns.ad_sets import NO_ADS, AdSet, single, union, without
+from bidshade.campaigns.campaign import Campaign, CampaignAds
 
-from bidshade.openrtb.nobid import NoBid
-
-K = TypeVar("K")
-
-Refusal = tuple[NoBid, int]
-"""A rule, and the ads that break it."""
+Key = TypeVar("Key")
 
 
-class Index(Generic[K]):
-    def __init__(self, entries: Iterable[tuple[int, Iterable[K]]]) -> None:
-        """Each entry is a set of ads and the keys that they have."""
-        self.sets: dict[K, int] = {}
-        self.keyed = 0
-        """The ads that have any key."""
-        for ads, keys in entries:
-            # Keys with the same ads share one integer, or a long list of domains would hold a copy for each.
-            joined = {0: ads}
-            for key in keys:
-                before = self.sets.get(key, 0)
-                self.sets[key] = joined.get(before) or joined.setdefault(before, before | ads)
-            if keys:
-                self.keyed |= ads
+class Index(Generic[Key]):
+    """Ads by key, such as the countries that they target. An ad may have any number of keys."""
 
-    def any_of(self, keys: Iterable[K]) -> int:
-        ads = 0
-        for key in self.sets.keys() & keys:
-            ads |= self.sets[key]
-        return ads
+    def __init__(self) -> None:
+        self.ads_by_key: dict[Key, AdSet] = {}
+        self.ads_with_keys = NO_ADS
 
-    def none_of(self, keys: Iterable[K]) -> int:
-        """The ads that have keys, but none of these."""
-        return self.keyed ^ self.any_of(keys)
+    def add(self, ads: AdSet, keys: Collection[Key]) -> None:
+        if not keys:
+            return
+        self.ads_with_keys |= ads
+        # Keys with the same ads share one integer, or a long list of domains would hold a copy for each.
+        enlarged = {NO_ADS: ads}
+        for key in keys:
+            before = self.ads_by_key.get(key, NO_ADS)
+            if before not in enlarged:
+                enlarged[before] = before | ads
+            self.ads_by_key[key] = enlarged[before]
 
-    def where(self, test: Callable[[K], bool]) -> int:
-        return self.any_of(filter(test, self.sets))
+    def having(self, key: Key) -> AdSet:
+        return self.ads_by_key.get(key, NO_ADS)
 
+    def any_of(self, keys: Iterable[Key]) -> AdSet:
+        """The ads that have at least one of these keys."""
+        return union(self.ads_by_key[key] for key in self.ads_by_key.keys() & keys)
 
-class Verdict(Struct, gc=False):
-    ads: int
-    """Those that break no rule."""
-    refusals: list[Refusal]
+    def none_of(self, keys: Iterable[Key]) -> AdSet:
+        """The ads that have keys, but none of these. An ad without keys is unrestricted, and is never among them."""
+        return without(self.ads_with_keys, self.any_of(keys))
 
-    def weight(self) -> int:
-        return sum(100 + ads.bit_length() // 7 for ads in (self.ads, *(refused for _, refused in self.refusals)))
+    def where(self, test: Callable[[Key], bool]) -> AdSet:
+        """The ads with at least one key that passes the test."""
+        return union(ads for key, ads in self.ads_by_key.items() if test(key))
 
 
-def judge(ads: int, refusals: Iterable[Refusal]) -> Verdict:
-    """Each ad is refused by the first rule that it breaks."""
-    kept = []
-    for reason, breaking in refusals:
-        if refused := ads & breaking:
-            kept.append((reason, refused))
-            ads ^= refused
-    return Verdict(ads, kept)
+def index_campaigns(campaigns: Iterable[CampaignAds], keys_of: Callable[[Campaign], Collection[Key]]) -> Index[Key]:
+    """Each ad has the keys of its campaign."""
+    index: Index[Key] = Index()
+    for campaign, ads in campaigns:
+        index.add(ads, keys_of(campaign))
+    return index
+
+
+def index_ads(keys_of_each_ad: Iterable[Iterable[Key]]) -> Index[Key]:
+    """Takes the keys of every ad, in the order of `list_ads`."""
+    # Many ads have the same keys, and adding them together is quicker.
+    groups: dict[tuple[Key, ...], AdSet] = defaultdict(int)
+    for ad_index, keys in enumerate(keys_of_each_ad):
+        groups[tuple(keys)] |= single(ad_index)
+    index: Index[Key] = Index()
+    for shared_keys, ads in groups.items():
+        index.add(ads, shared_keys)
+    return index
+
+
+def optional_key(key: Key | None) -> list[Key]:
+    return [key] if key else []

@@ -1,132 +1,148 @@
 """Rules that an imp's banner, video, audio and native objects set for creatives."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, TypeVar
 
+from bidshade.campaigns.ad_sets import NO_ADS, AdSet, all_ads, single, union, without
 from bidshade.campaigns.campaign import Ad
-from bidshade.campaigns.creative import BILL_URL, HTML, WIN_URL, Creative, Media, Traits, mime_type
-from bidshade.campaigns.native import LAYOUTS, Piece, pieces
+from bidshade.campaigns.creative import Creative
+from bidshade.campaigns.native import NATIVE_REQUESTS, AssetShape, offered_assets
+from bidshade.campaigns.traits import HTML, Traits, mime_type
 from bidshade.config import Settings
-from bidshade.openrtb.memo import Memo
 from bidshade.openrtb.nobid import NoBid
-from bidshade.openrtb.request import Codes, Format, Imp, Player, Words, words
-from bidshade.targeting.index import Index, Refusal, Verdict, judge
-
-K = TypeVar("K")
+from bidshade.openrtb.request import Format, Imp, words
+from bidshade.targeting.eligibility import Eligibility, Exclusion, memoize_rules
+from bidshade.targeting.index import Index, index_ads, optional_key
+from bidshade.targeting.slots import BannerSlot, NativeSlot, PlayerSlot, Slot, Slots, slots_of
 
 
 class SlotRules:
     def __init__(self, settings: Settings, ads: Sequence[Ad]) -> None:
-        creatives = [(ad.creative, ad.creative.traits()) for ad in ads]
+        creatives = [ad.creative for ad in ads]
+        all_traits = [creative.traits() for creative in creatives]
 
-        def index(keys: Callable[[Creative, Traits], Iterable[K]]) -> Index[K]:
-            alike: dict[tuple[K, ...], int] = defaultdict(int)
-            for i, (creative, traits) in enumerate(creatives):
-                if held := tuple(keys(creative, traits)):
-                    alike[held] |= 1 << i
-            return Index((members, held) for held, members in alike.items())
+        self._all_ads = all_ads(len(ads))
+        self._insecure_ads = _insecure_ads(creatives, all_traits, settings.public_url)
+        self.media: Index[str] = index_ads([creative.media] for creative in creatives)
+        self.durations = index_ads(optional_key(traits.duration_seconds) for traits in all_traits)
+        self._sizes = index_ads(_size_keys(creative) for creative in creatives)
+        self._ad_types = index_ads(traits.ad_types for traits in all_traits)
+        self._mimes = index_ads(traits.mimes for traits in all_traits)
+        self._protocols = index_ads(optional_key(traits.protocol) for traits in all_traits)
+        self._bitrates = index_ads(traits.bitrates for traits in all_traits)
+        self._attributes = index_ads(creative.attributes for creative in creatives)
+        self._apis = index_ads(creative.apis for creative in creatives)
+        self._asset_shapes = index_ads(_asset_shape_keys(creative) for creative in creatives)
+        self._eligibility = memoize_rules(self._all_ads, self._exclusions)
 
-        plain_notices = (settings.public_url or "").lower().startswith("http:")
-        self._insecure = index(
-            lambda c, t: [1] if not t.secure or (plain_notices and (WIN_URL in c.loads or BILL_URL in c.loads)) else []
-        ).keyed
-        self.media: Index[str] = index(lambda c, _: [c.media])
-        self.durations = index(lambda _, t: [t.duration] if t.duration else [])
-        self._sizes = index(lambda c, _: [(c.w, c.h)] if c.w and c.h else [])
-        self._types = index(lambda _, t: t.types)
-        self._mimes = index(lambda _, t: t.mimes)
-        self._protocols = index(lambda _, t: [t.protocol] if t.protocol else [])
-        self._bitrates = index(lambda _, t: t.bitrates)
-        self._attributes = index(lambda c, _: c.attributes)
-        self._apis = index(lambda c, _: c.apis)
-        self._pieces = index(lambda c, _: [piece for piece, _ in pieces(c.native)] if c.native else [])
-        self._verdicts = Memo(self._judge, Verdict.weight)
+    def check(self, imp: Imp) -> Eligibility:
+        return self._eligibility[slots_of(imp)]
 
-    def verdict(self, imp: Imp) -> Verdict:
-        b, n = imp.banner, imp.native
-        return self._verdicts[
-            imp.secure,
-            b and (b.battr, b.api, b.format or (b.w, b.h), b.btype, b.mimes),
-            imp.video and _player_key(imp.video),
-            imp.audio and _player_key(imp.audio),
-            n and (n.battr, n.api, n.request),
-        ]
+    def _exclusions(self, slots: Slots) -> Iterator[Exclusion]:
+        by_media = {"banner": slots.banner, "video": slots.video, "audio": slots.audio, "native": slots.native}
+        offered = {media: slot for media, slot in by_media.items() if slot}
+        yield Exclusion(NoBid.MEDIA, self.media.none_of(offered))
+        for media, slot in offered.items():
+            # A slot's rules hold only for the ads of its own medium.
+            ads = self.media.having(media)
+            if ads:
+                for exclusion in self._slot_exclusions(slot, needs_https=bool(slots.secure)):
+                    yield Exclusion(exclusion.reason, exclusion.ads & ads)
 
-    def _judge(self, key: tuple[Any, ...]) -> Verdict:
-        secure, *slots = key
-        rules: dict[Media, Callable[..., Iterator[Refusal]]] = {
-            "banner": self._banner, "video": self._player, "audio": self._player, "native": self._native,
-        }  # fmt: skip
-        offered = self.media.any_of(media for media, slot in zip(rules, slots, strict=True) if slot)
-        whole = Verdict(0, [(NoBid.MEDIA, self.media.keyed ^ offered)])
-        for (media, rule), slot in zip(rules.items(), slots, strict=True):
-            if slot and (ads := self.media.any_of([media])):
-                battr, api, *particulars = slot
-                common = [
-                    (NoBid.ATTRIBUTE, self._attributes.any_of(battr)),
-                    (NoBid.API, self._apis.none_of(api)),
-                    (NoBid.INSECURE, self._insecure if secure else 0),
-                ]
-                verdict = judge(ads, [*rule(*particulars), *common])
-                whole.ads |= verdict.ads
-                whole.refusals += verdict.refusals
-        return whole
+    def _slot_exclusions(self, slot: Slot, *, needs_https: bool) -> Iterator[Exclusion]:
+        if isinstance(slot, BannerSlot):
+            yield from self._banner_exclusions(slot)
+        elif isinstance(slot, PlayerSlot):
+            yield from self._player_exclusions(slot)
+        elif isinstance(slot, NativeSlot):
+            yield Exclusion(NoBid.NATIVE_ASSETS, without(self._all_ads, self._ads_that_fill(slot)))
+        yield Exclusion(NoBid.ATTRIBUTE, self._attributes.any_of(slot.battr))
+        yield Exclusion(NoBid.API, self._apis.none_of(slot.api))
+        if needs_https:
+            yield Exclusion(NoBid.INSECURE, self._insecure_ads)
 
-    def _banner(self, sizes: tuple[Any, ...], btype: Codes, mimes: Words) -> Iterator[Refusal]:
-        formats: Sequence[Format] = sizes if isinstance(sizes[0], Format) else [Format(*sizes)]
-        fitting = self._sizes.any_of((shape.w, shape.h) for shape in formats)
-        for shape in set(formats):
-            if shape.wratio and shape.hratio and not (shape.w and shape.h):
-                fitting |= self._sizes.any_of(
-                    (w, h) for w, h in self._sizes.sets if w * shape.hratio == h * shape.wratio and w >= shape.wmin
-                )
-        yield NoBid.SIZE, ~fitting
-        yield NoBid.AD_TYPE, self._types.any_of(btype)
-        if supported := set(map(mime_type, words(mimes))):
+    def _banner_exclusions(self, slot: BannerSlot) -> Iterator[Exclusion]:
+        formats = set(slot.format) or {Format(w=slot.w, h=slot.h)}
+        fitting = union(self._ads_that_fit(banner_format) for banner_format in formats)
+        yield Exclusion(NoBid.SIZE, without(self._all_ads, fitting))
+        yield Exclusion(NoBid.AD_TYPE, self._ad_types.any_of(slot.btype))
+
+        # A banner loads all of its types, so the slot must support every one.
+        supported = {mime_type(mime) for mime in words(slot.mimes)}
+        if supported:
             # A slot that takes HTML takes the images in it, unless it names the kinds of image that it takes.
-            any_image = HTML in supported and not any(mime.startswith("image/") for mime in supported)
-            lacking = {mime for mime in self._mimes.sets if not (any_image and mime.startswith("image/"))} - supported
-            yield NoBid.MIME, self._mimes.any_of(lacking)
+            if HTML in supported and not any(_is_image(mime) for mime in supported):
+                supported.update(mime for mime in self._mimes.ads_by_key if _is_image(mime))
+            yield Exclusion(NoBid.MIME, self._mimes.where(lambda mime: mime not in supported))
 
-    def _player(
-        self, mimes: Words, protocols: Codes, linearity: int, rqddurs: Codes,
-        minduration: int, maxduration: int, poddur: int, minbitrate: int, maxbitrate: int,
-    ) -> Iterator[Refusal]:  # fmt: skip
-        if supported := words(mimes):
-            yield NoBid.MIME, self._mimes.none_of(map(mime_type, supported))
-        if protocols:
-            yield NoBid.PROTOCOL, self._protocols.none_of(protocols)
-        if linearity:
-            yield NoBid.AD_TYPE, self._types.none_of([linearity])
-        longest = min(maxduration or math.inf, poddur or math.inf)
-        yield NoBid.DURATION, self.durations.where(lambda seconds: not minduration <= seconds <= longest)
-        if rqddurs:
-            yield NoBid.DURATION, self.durations.none_of(rqddurs)
-        playable = (rate for rate in self._bitrates.sets if minbitrate <= rate <= (maxbitrate or math.inf))
-        yield NoBid.BITRATE, self._bitrates.none_of(playable)
+    def _ads_that_fit(self, banner_format: Format) -> AdSet:
+        if banner_format.w and banner_format.h:
+            return self._sizes.having((banner_format.w, banner_format.h))
+        if banner_format.wratio and banner_format.hratio:
+            return self._sizes.where(lambda size: _fits_ratio(size, banner_format))
+        return NO_ADS
 
-    def _native(self, request: str) -> Iterator[Refusal]:
-        yield NoBid.NATIVE_ASSETS, ~able_to_fill(request, self._pieces)
+    def _player_exclusions(self, slot: PlayerSlot) -> Iterator[Exclusion]:
+        # A player picks one of an ad's files, so one supported type and one playable bitrate are enough.
+        supported = {mime_type(mime) for mime in words(slot.mimes)}
+        if supported:
+            yield Exclusion(NoBid.MIME, self._mimes.none_of(supported))
+        if slot.protocols:
+            yield Exclusion(NoBid.PROTOCOL, self._protocols.none_of(slot.protocols))
+        if slot.linearity:
+            yield Exclusion(NoBid.AD_TYPE, self._ad_types.none_of([slot.linearity]))
+
+        longest = min(slot.maxduration or math.inf, slot.poddur or math.inf)
+        out_of_range = self.durations.where(lambda seconds: not slot.minduration <= seconds <= longest)
+        yield Exclusion(NoBid.DURATION, out_of_range)
+        if slot.rqddurs:
+            yield Exclusion(NoBid.DURATION, self.durations.none_of(slot.rqddurs))
+
+        highest_bitrate = slot.maxbitrate or math.inf
+        playable = [bitrate for bitrate in self._bitrates.ads_by_key if slot.minbitrate <= bitrate <= highest_bitrate]
+        yield Exclusion(NoBid.BITRATE, self._bitrates.none_of(playable))
+
+    def _ads_that_fill(self, slot: NativeSlot) -> AdSet:
+        """The ads that can give every required asset, and at least one asset."""
+        request = NATIVE_REQUESTS[slot.request]
+        if request is None:
+            return NO_ADS
+        with_any_asset = NO_ADS
+        with_required_assets = self._all_ads
+        for wanted in request.layout.assets:
+            with_this_asset = self._asset_shapes.where(partial(AssetShape.suits, wanted=wanted))
+            with_any_asset |= with_this_asset
+            if wanted.required:
+                with_required_assets &= with_this_asset
+        return with_any_asset & with_required_assets
 
 
-def able_to_fill(request: str, index: Index[Piece]) -> int:
-    """The ads that can give every required asset, and at least one."""
-    if (layout := LAYOUTS[request]) is None:
-        return 0
-    some, required = 0, index.keyed
-    for wanted in (layout.native or layout).assets:
-        ads = index.where(partial(Piece.suits, wanted=wanted))
-        some |= ads
-        if wanted.required:
-            required &= ads
-    return some & required
+def _insecure_ads(creatives: Sequence[Creative], all_traits: Sequence[Traits], public_url: str | None) -> AdSet:
+    """The ads that fetch something over plain HTTP, which may be a notice to us."""
+    notices_use_http = (public_url or "").lower().startswith("http:")
+    insecure = NO_ADS
+    for ad_index, (creative, traits) in enumerate(zip(creatives, all_traits, strict=True)):
+        if not traits.secure or (notices_use_http and creative.fires_notices):
+            insecure |= single(ad_index)
+    return insecure
 
 
-def _player_key(p: Player) -> tuple[Any, ...]:
-    return (
-        p.battr, p.api, p.mimes, p.protocols, p.linearity, p.rqddurs,
-        p.minduration, p.maxduration, p.poddur, p.minbitrate, p.maxbitrate,
-    )  # fmt: skip
+def _size_keys(creative: Creative) -> list[tuple[int, int]]:
+    return [(creative.w, creative.h)] if creative.w and creative.h else []
+
+
+def _asset_shape_keys(creative: Creative) -> list[AssetShape]:
+    if creative.native is None:
+        return []
+    return [asset.shape for asset in offered_assets(creative.native)]
+
+
+def _fits_ratio(size: tuple[int, int], banner_format: Format) -> bool:
+    width, height = size
+    has_ratio = width * banner_format.hratio == height * banner_format.wratio
+    return has_ratio and width >= banner_format.wmin
+
+
+def _is_image(mime: str) -> bool:
+    return mime.startswith("image/")
