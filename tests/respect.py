@@ -7,18 +7,27 @@ from urllib.parse import urlsplit
 from xml.etree import ElementTree
 
 MEDIA = {1: "banner", 2: "video", 3: "audio", 4: "native"}
+TAGS_BY_BTYPE = {2: "<img", 3: "<script", 4: "<iframe"}
+REQUIRED_BID_KEYS = ("id", "crid", "adomain", "adm", "mtype", "nurl", "burl", "lurl")
+AGREED_PRICE = 3
 
 
 def _tidy(value):
     """Keys in lower case, and no nulls."""
     if isinstance(value, dict):
         return {key.lower(): _tidy(item) for key, item in value.items() if item not in (None, "", [])}
-    return [_tidy(item) for item in value if item is not None] if isinstance(value, list) else value
+    if isinstance(value, list):
+        return [_tidy(item) for item in value if item is not None]
+    return value
 
 
 def _list(holder, *keys):
-    found = (holder.get(key, []) for key in keys)
-    return [item for value in found for item in (value if isinstance(value, list) else [value])]
+    """The items under all of these keys. A lone value counts as a list of one."""
+    items = []
+    for key in keys:
+        value = holder.get(key, [])
+        items += value if isinstance(value, list) else [value]
+    return items
 
 
 def _texts(holder, *keys):
@@ -34,22 +43,27 @@ def _number(holder, key, default=0):
     return Fraction(str(int(value) if isinstance(value, bool) else value))
 
 
-def _under(domain, parents):
+def _is_within(domain, parents):
     hosts = (urlsplit(parent if "//" in parent else f"//{parent}").hostname or "" for parent in parents)
     return any(f".{domain}".endswith("." + host.removeprefix("www.")) for host in hosts)
 
 
-def _timed_floor(terms, seconds):
-    ranges = [r for r in _list(terms, "durfloors") if _number(r, "mindur") <= seconds <= _number(r, "maxdur", seconds)]
-    return max([_number(terms, "mincpmpersec") * seconds, *(_number(r, "bidfloor") for r in ranges)]) if seconds else 0
+def _duration_floor(terms, seconds):
+    if not seconds:
+        return 0
+    floors = [_number(terms, "mincpmpersec") * seconds]
+    for duration_range in _list(terms, "durfloors"):
+        if _number(duration_range, "mindur") <= seconds <= _number(duration_range, "maxdur", default=seconds):
+            floors.append(_number(duration_range, "bidfloor"))
+    return max(floors)
 
 
-def _blocks(request, imp, bid, seat):
+def _block_violations(request, imp, bid, seat):
     if request.get("wseat") and seat not in _texts(request, "wseat"):
         yield "wseat"
     if seat in _texts(request, "bseat"):
         yield "bseat"
-    if any(_under(domain, _texts(request, "badv") | _texts(imp, "badv")) for domain in bid["adomain"]):
+    if any(_is_within(domain, _texts(request, "badv") | _texts(imp, "badv")) for domain in bid["adomain"]):
         yield "badv"
     if bid.get("bundle", "").lower() in _texts(request, "bapp"):
         yield "bapp"
@@ -58,8 +72,8 @@ def _blocks(request, imp, bid, seat):
         yield "bcat"
     if request.get("acat") and not (families and all(family & _texts(request, "acat") for family in families)):
         yield "acat"
-    compared = families and _list(request, "acat", "bcat")
-    if compared and _number(request, "cattax", 1) != bid.get("cattax", 1):
+    compares_categories = families and _list(request, "acat", "bcat")
+    if compares_categories and _number(request, "cattax", 1) != bid.get("cattax", 1):
         yield "cattax"
     languages = {tag[:2] for tag in _texts(request, "wlang", "wlangb")}
     if languages and bid.get("language") not in languages | {"xx"}:
@@ -68,27 +82,29 @@ def _blocks(request, imp, bid, seat):
         yield "secure"
 
 
-def _banner(banner, bid):
-    def fits(shape):
-        if "wratio" in shape and "w" not in shape:
-            same = bid["w"] * _number(shape, "hratio") == bid["h"] * _number(shape, "wratio")
-            return same and bid["w"] >= _number(shape, "wmin")
-        return (_number(shape, "w"), _number(shape, "h")) == (bid["w"], bid["h"])
+def _fits_format(bid, banner_format):
+    if "wratio" in banner_format and "w" not in banner_format:
+        has_ratio = bid["w"] * _number(banner_format, "hratio") == bid["h"] * _number(banner_format, "wratio")
+        return has_ratio and bid["w"] >= _number(banner_format, "wmin")
+    return bid["w"] == _number(banner_format, "w") and bid["h"] == _number(banner_format, "h")
 
-    if not any(map(fits, _list(banner, "format") or [banner])):
+
+def _banner_violations(banner, bid):
+    formats = _list(banner, "format") or [banner]
+    if not any(_fits_format(bid, banner_format) for banner_format in formats):
         yield "size"
-    tags = {2: "<img", 3: "<script", 4: "<iframe"}
-    if any(tags[code] in bid["adm"].lower() for code in _numbers(banner, "btype") & tags.keys()):
+    blocked_tags = [tag for btype, tag in TAGS_BY_BTYPE.items() if btype in _numbers(banner, "btype")]
+    if any(tag in bid["adm"].lower() for tag in blocked_tags):
         yield "btype"
     mimes = _texts(banner, "mimes")
     if mimes and ".png" in bid["adm"] and not mimes & {"image/png", "text/html"}:
         yield "mimes"
 
 
-def _player(player, bid):
-    files = {file.get("type") for file in ElementTree.fromstring(bid["adm"]).findall(".//{*}MediaFile")}
+def _player_violations(player, bid):
+    file_types = {file.get("type") for file in ElementTree.fromstring(bid["adm"]).findall(".//{*}MediaFile")}
     mimes = {mime.replace("audio/mp3", "audio/mpeg") for mime in _texts(player, "mimes")}
-    if mimes and files and not mimes & files:
+    if mimes and file_types and not mimes & file_types:
         yield "mimes"
     protocols = _numbers(player, "protocols") or _numbers(player, "protocol")
     if protocols and bid["protocol"] not in protocols:
@@ -99,51 +115,80 @@ def _player(player, bid):
         yield "duration"
 
 
-def _native(native, bid):
-    asked = native.get("request") or native.get("request_native") or native
-    asked = _tidy(json.loads(asked)) if isinstance(asked, str) else asked
-    answer = json.loads(bid["adm"])
-    answer = answer["native"] if "native" in asked else answer
-    wanted = {int(asset.get("id", 0)): asset for asset in asked.get("native", asked)["assets"]}
-    given = {asset["id"]: asset for asset in answer["assets"]}
-    if not answer["link"]["url"] or not given or given.keys() - wanted.keys():
+def _native_violations(native, bid):
+    request = native.get("request") or native.get("request_native") or native
+    if isinstance(request, str):
+        request = _tidy(json.loads(request))
+    response = json.loads(bid["adm"])
+    if "native" in request:
+        request = request["native"]
+        response = response["native"]
+
+    wanted = {int(asset.get("id", 0)): asset for asset in request["assets"]}
+    given = {asset["id"]: asset for asset in response["assets"]}
+    if not response["link"]["url"] or not given or given.keys() - wanted.keys():
         yield "native response"
-    for key, asset in wanted.items():
-        if key not in given:
-            if _number(asset, "required"):
-                yield f"required asset {key}"
-            continue
-        for kind, member in (("title", "text"), ("data", "value")):
-            if kind in asset and 0 < _number(asset[kind], "len") < len(given[key][kind][member]):
-                yield f"length of asset {key}"
-        for side in "wh" if "img" in asset else "":
-            size, least, exact = given[key]["img"][side], *(_number(asset["img"], k) for k in (f"{side}min", side))
-            if size < least or (exact and not least and size != exact):
-                yield f"size of asset {key}"
+    for asset_id, asset in wanted.items():
+        if asset_id in given:
+            yield from _asset_violations(asset_id, wanted=asset, given=given[asset_id])
+        elif _number(asset, "required"):
+            yield f"required asset {asset_id}"
 
 
-def _money(request, imp, slot, bid, currency, seat, configuration):
-    rates = {code: Fraction(str(rate)) for code, rate in {configuration.currency: 1, **configuration.rates}.items()}
-    pmp = imp.get("pmp") or request.get("pmp", {})
-    seconds = bid.get("dur", 0)
-    floor, terms = _timed_floor(slot, seconds) or _number(imp, "bidfloor"), imp
-    deal = next((deal for deal in _list(pmp, "deals") if str(deal.get("id")) == bid.get("dealid")), {})
+def _asset_violations(asset_id, wanted, given):
+    for kind, text_key in (("title", "text"), ("data", "value")):
+        if kind in wanted and 0 < _number(wanted[kind], "len") < len(given[kind][text_key]):
+            yield f"length of asset {asset_id}"
+    if "img" in wanted:
+        for side in ("w", "h"):
+            pixels = given["img"][side]
+            minimum = _number(wanted["img"], f"{side}min")
+            exact = _number(wanted["img"], side)
+            if pixels < minimum or (exact and not minimum and pixels != exact):
+                yield f"size of asset {asset_id}"
+
+
+def _named_deal(pmp, bid):
+    """Empty if the bid names no deal that is on offer."""
+    for deal in _list(pmp, "deals"):
+        if str(deal.get("id")) == bid.get("dealid"):
+            return deal
+    return {}
+
+
+def _deal_violations(pmp, deal, bid, seat):
     if not deal and ("dealid" in bid or _number(pmp, "private_auction")):
         yield "deal"
-    if deal_floor := max(_number(deal, "bidfloor"), _timed_floor(deal, seconds)):
-        floor, terms = deal_floor, deal
     if _list(deal, "wseat", "wseats") and seat not in _texts(deal, "wseat", "wseats"):
         yield "deal wseat"
-    if deal.get("wadomain") and not _under(bid["adomain"][0], _texts(deal, "wadomain")):
+    if deal.get("wadomain") and not _is_within(bid["adomain"][0], _texts(deal, "wadomain")):
         yield "deal wadomain"
-    floor_currency = terms.get("bidfloorcur", "USD").strip().upper()
-    if currency not in rates or (floor and floor_currency not in rates):
+
+
+def _floor_and_currency(imp, deal, bid):
+    seconds = bid.get("dur", 0)
+    deal_floor = max(_number(deal, "bidfloor"), _duration_floor(deal, seconds))
+    if deal_floor:
+        return deal_floor, deal.get("bidfloorcur", "USD").strip().upper()
+    slot = imp[MEDIA[bid["mtype"]]]
+    imp_floor = _duration_floor(slot, seconds) or _number(imp, "bidfloor")
+    return imp_floor, imp.get("bidfloorcur", "USD").strip().upper()
+
+
+def _price_violations(imp, deal, bid, currency, configuration):
+    rates = {code: Fraction(str(rate)) for code, rate in {configuration.currency: 1, **configuration.rates}.items()}
+    stated_floor, floor_currency = _floor_and_currency(imp, deal, bid)
+    if currency not in rates or (stated_floor and floor_currency not in rates):
         yield "unknown currency"
         return
-    price, floor = _number(bid, "price") * rates[currency], floor and floor * rates[floor_currency]
+
+    # From here on, amounts are in the account's currency.
+    price = _number(bid, "price") * rates[currency]
+    floor = stated_floor * rates[floor_currency] if stated_floor else 0
+    one_micro = rates[currency] / 10**6
     if price <= 0 or price < floor:
         yield "floor"
-    if _number(deal, "at") == 3 and price - floor >= rates[currency] / 10**6:
+    if _number(deal, "at") == AGREED_PRICE and price - floor >= one_micro:
         yield "agreed price"
     campaign = next(campaign for campaign in configuration.campaigns if campaign.id == bid["cid"])
     limits = (campaign.value_cpm, campaign.max_bid_cpm, configuration.max_bid_cpm)
@@ -151,28 +196,55 @@ def _money(request, imp, slot, bid, currency, seat, configuration):
         yield "value"
 
 
+def _slot_violations(imp, bid):
+    media = MEDIA[bid["mtype"]]
+    slot = imp[media]
+    if media == "banner":
+        yield from _banner_violations(slot, bid)
+    elif media == "native":
+        yield from _native_violations(slot, bid)
+    else:
+        yield from _player_violations(slot, bid)
+    blocked_attributes = _numbers(slot, "battr") | _numbers(imp, "battr")
+    if _numbers(bid, "attr") & blocked_attributes:
+        yield "battr"
+    if bid.get("apis") and _numbers(bid, "apis").isdisjoint(_numbers(slot, "api", "apis")):
+        yield "api"
+
+
+def _bid_violations(request, bid, seat, currency, configuration):
+    imps = [imp for imp in _list(request, "imp") if str(imp.get("id")) == bid["impid"]]
+    malformed = [f"no {key}" for key in REQUIRED_BID_KEYS if not bid.get(key)]
+    if len(imps) != 1:
+        malformed.append("impid")
+    if malformed:
+        return malformed
+    (imp,) = imps
+    if MEDIA[bid["mtype"]] not in imp:
+        return ["mtype"]
+
+    pmp = imp.get("pmp") or request.get("pmp", {})
+    deal = _named_deal(pmp, bid)
+    return [
+        *_block_violations(request, imp, bid, seat),
+        *_slot_violations(imp, bid),
+        *_deal_violations(pmp, deal, bid, seat),
+        *_price_violations(imp, deal, bid, currency, configuration),
+    ]
+
+
 def violations(request, response, configuration):
     """One line for each rule that is broken."""
     request = _tidy(request)
     currency = response.get("cur", "USD")
-    found = ["id"] if response["id"] != str(request["id"]) else []
+    found = []
+    if response["id"] != str(request["id"]):
+        found.append("id")
     if request.get("cur") and currency.lower() not in _texts(request, "cur"):
         found.append("cur")
     for seatbid in response["seatbid"]:
         seat = seatbid.get("seat", "").lower()
         for bid in seatbid["bid"]:
-            imps = [imp for imp in _list(request, "imp") if str(imp.get("id")) == bid["impid"]]
-            needed = ("id", "crid", "adomain", "adm", "mtype", "nurl", "burl", "lurl")
-            broken = [f"no {key}" for key in needed if not bid.get(key)] + ["impid"] * (len(imps) != 1)
-            if not broken and MEDIA[bid["mtype"]] not in imps[0]:
-                broken = ["mtype"]
-            if not broken:
-                imp, media = imps[0], MEDIA[bid["mtype"]]
-                slot = imp[media]
-                broken += _blocks(request, imp, bid, seat)
-                broken += {"banner": _banner, "native": _native}.get(media, _player)(slot, bid)
-                broken += ["battr"] * bool(_numbers(bid, "attr") & (_numbers(slot, "battr") | _numbers(imp, "battr")))
-                broken += ["api"] * bool(bid.get("apis") and not _numbers(bid, "apis") & _numbers(slot, "api", "apis"))
-                broken += _money(request, imp, slot, bid, currency, seat, configuration)
-            found += [f"imp {bid['impid']}: {rule}" for rule in broken]
+            for rule in _bid_violations(request, bid, seat, currency, configuration):
+                found.append(f"imp {bid['impid']}: {rule}")
     return found

@@ -25,8 +25,8 @@ WRAPPER = '<VAST version="4.2"><Ad><Wrapper/></Ad></VAST>'
 )
 def test_a_flight_means_the_same_after_it_is_stored(written, end):
     campaign = Campaign(**CAMPAIGN, **tomllib.loads(f"end = {written}"), timezone="europe/berlin")
-    assert campaign.flight()[1] == end
-    assert Campaign.model_validate_json(campaign.model_dump_json()).flight()[1] == end
+    assert campaign.flight().end == end
+    assert Campaign.model_validate_json(campaign.model_dump_json()).flight().end == end
 
 
 def test_every_kind_of_campaign_survives_storage():
@@ -35,7 +35,7 @@ def test_every_kind_of_campaign_survives_storage():
         assert Campaign.model_validate_json(campaign.model_dump_json()) == campaign
 
 
-def creative(**keys):
+def with_creative(**keys):
     return {"creatives": [CREATIVE | keys]}
 
 
@@ -54,13 +54,13 @@ def creative(**keys):
         ({"targeting": {"domains": ["a.com/sport"]}}, "targeting.domains[0]: must be a domain with no path"),
         ({"targeting": {"exchanges": ["adx"]}}, "no exchange is called adx"),
         ({"targeting": {"country": ["US"]}}, "targeting.country: unknown key"),
-        (creative(h=None), "give both w and h"),
-        (creative(adm=" "), "adm is required"),
-        (creative(adm="${CLICK_URL}"), "needs landing_page"),
-        (creative(adm="${bill_url}"), "${bill_url} is no macro"),
-        (creative(media="video", adm="https://example.com/vast"), "adm: must be a VAST document"),
-        (creative(media="video", adm=WRAPPER), "give mimes and duration"),
-        (creative(media="native"), "needs native and landing_page"),
+        (with_creative(h=None), "give both w and h"),
+        (with_creative(adm=" "), "adm is required"),
+        (with_creative(adm="${CLICK_URL}"), "needs landing_page"),
+        (with_creative(adm="${bill_url}"), "${bill_url} is no macro"),
+        (with_creative(media="video", adm="https://example.com/vast"), "adm: must be a VAST document"),
+        (with_creative(media="video", adm=WRAPPER), "give mimes and duration"),
+        (with_creative(media="native"), "needs native and landing_page"),
     ],
 )
 def test_a_mistake_is_named(keys, message):
@@ -73,4 +73,4 @@ def test_the_manuals_examples_make_one_campaign():
     page = (Path(__file__).parents[2] / "docs/campaigns.md").read_text()
     examples = "".join(part.partition("```")[0] for part in page.split("```toml")[1:])
     (campaign,) = Configuration(**tomllib.loads(examples)).campaigns
-    assert [each.media for each in campaign.creatives] == ["banner", "video", "native"]
+    assert [creative.media for creative in campaign.creatives] == ["banner", "video", "native"]

@@ -12,18 +12,31 @@ BANNER = {"banner": {"w": 300, "h": 250}}
 
 
 def first_bid(imp, exchange="default"):
-    return answer({"id": "r", "imp": [{"id": "1"} | imp]}, exchange)[0]["seatbid"][0]["bid"][0]
+    response = answer({"id": "r", "imp": [{"id": "1"} | imp]}, exchange).response
+    return response["seatbid"][0]["bid"][0]
 
 
 def test_a_response_has_what_prebid_needs_and_nothing_of_the_value():
-    response, _ = answer({"id": 'r"<', "imp": [{"id": "1"} | BANNER]}, price_micros=1_234_567)
+    response = answer({"id": 'r"<', "imp": [{"id": "1"} | BANNER]}, price_micros=1_234_567).response
     bid = {
-        "id": TOKEN, "impid": "1", "price": 1.234567, "nurl": WIN, "burl": BILL,
+        "id": TOKEN,
+        "impid": "1",
+        "price": 1.234567,
+        "nurl": WIN,
+        "burl": BILL,
         "lurl": f"{BASE}/loss?t={TOKEN}&l=${{AUCTION_LOSS}}&m=${{AUCTION_MIN_TO_WIN}}",
         "adm": f'<a href="{CLICK}"><img src="https://example.com/a.png"></a><img src="{BILL}">',
-        "exp": 120, "cid": "display", "crid": "mrec", "adomain": ["shop.apple.com"], "mtype": 1, "w": 300, "h": 250,
-        "cat": ["IAB7-39"], "bundle": "com.example.Shop", "language": "en",
-    }  # fmt: skip
+        "exp": 120,
+        "cid": "display",
+        "crid": "mrec",
+        "adomain": ["shop.apple.com"],
+        "mtype": 1,
+        "w": 300,
+        "h": 250,
+        "cat": ["IAB7-39"],
+        "bundle": "com.example.Shop",
+        "language": "en",
+    }
     assert response == {"id": 'r"<', "cur": "USD", "seatbid": [{"bid": [bid], "seat": "Agency1"}]}
 
 
@@ -53,8 +66,10 @@ def test_native_markup_follows_each_requests_ids_and_version():
     ]
     new = {"assets": assets, "eventtrackers": [{"event": 1, "methods": [1, 2]}]}
     assert json.loads(first_bid({"native": {"request": json.dumps(new)}})["adm"]) == {
-        "assets": filled, "link": {"url": CLICK}, "eventtrackers": [{"event": 1, "method": 1, "url": BILL}],
-    }  # fmt: skip
+        "assets": filled,
+        "link": {"url": CLICK},
+        "eventtrackers": [{"event": 1, "method": 1, "url": BILL}],
+    }
     old = {"native": {"assets": assets[:1]}}
     assert json.loads(first_bid({"native": {"request": json.dumps(old)}})["adm"]) == {
         "native": {"assets": filled[:1], "link": {"url": CLICK}, "imptrackers": [BILL]}
@@ -62,4 +77,5 @@ def test_native_markup_follows_each_requests_ids_and_version():
 
 
 def test_only_ads_with_a_click_url_want_its_token():
-    assert [i for i, ad in enumerate(list_ads(CONFIGURATION.campaigns)) if ad.creative.reports_clicks] == [0, 6, 9]
+    ads = list_ads(CONFIGURATION.campaigns)
+    assert [ad_index for ad_index, ad in enumerate(ads) if ad.creative.reports_clicks] == [0, 6, 9]

@@ -20,8 +20,11 @@ ENCRYPTED = {
 @pytest.mark.parametrize(("text", "impression_micros"), ENCRYPTED.items())
 def test_googles_prices_decrypt_to_a_cpm_unless_altered(text, impression_micros):
     assert read_price(text, KEYS) == read_price(text + "==", KEYS) == impression_micros * 1000
-    for i in range(37):
-        assert read_price(text[:i] + ("B" if text[i] == "A" else "A") + text[i + 1 :], KEYS) is None
+    # The last character is left alone, since some of its bits are only padding.
+    for position in range(len(text) - 1):
+        other_character = "B" if text[position] == "A" else "A"
+        altered = text[:position] + other_character + text[position + 1 :]
+        assert read_price(altered, KEYS) is None
 
 
 def test_with_keys_a_plain_price_is_unknown():

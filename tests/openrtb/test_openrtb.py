@@ -94,15 +94,20 @@ def test_damaged_bytes_raise_nothing_but_input_errors(start, length, patch):
 def test_googles_feedback_is_read_in_openrtb_terms():
     def item(status, price=None, token="T"):
         keys = {"creative_status_code": status, "event_notification_token": {"payload": token}}
-        return keys | ({"minimum_bid_to_win": price} if price else {})
+        if price:
+            keys["minimum_bid_to_win"] = price
+        return keys
 
     clean = [item(1, 0.9), item(79, 2), item(80), item(195), item(10, -1), item(1, token="")]
     for items in (clean, [*clean, "junk", item("lost")]):
         feedback = parse(ext={"bid_feedback": items}).feedback
-        assert [(f.token, f.won, f.loss_code, f.min_to_win) for f in feedback] == [
-            ("T", True, 0, 0.9), ("T", False, 102, 2), ("T", False, 100, None), ("T", False, 103, None),
+        assert [(entry.token, entry.won, entry.loss_code, entry.min_to_win) for entry in feedback] == [
+            ("T", True, 0, 0.9),
+            ("T", False, 102, 2),
+            ("T", False, 100, None),
+            ("T", False, 103, None),
             ("T", False, 200, None),
-        ]  # fmt: skip
+        ]
 
 
 @pytest.mark.parametrize(

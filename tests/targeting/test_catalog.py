@@ -15,49 +15,62 @@ from bidshade.openrtb.nobid import NoBid
 from bidshade.targeting.catalog import Catalog
 from bidshade.targeting.offer import Pricing
 from tests.respect import violations
-from tests.targeting.varied import CASES, CATALOG, CONFIGURATION, answer, members, parse
+from tests.targeting.varied import CASES, CATALOG, CONFIGURATION, answer, offered_ads, parse
 
 OTHERS_REQUESTS = Path(__file__).parents[3] / "shared/data/openrtb/requests.jsonl"
 BANNER = {"id": "1", "banner": {"w": 300, "h": 250}}
 
 
+def describe_offer(offer, ad_index):
+    """The creative, floor and currency, then any deal, unusual pricing and quantity."""
+    words = [CATALOG.ads[ad_index].creative.id, f"{offer.least_bid_micros / 1e6:.10g}", offer.rate.code]
+    if offer.deal:
+        words.append(offer.deal)
+    if offer.pricing is not Pricing.SHADE:
+        words.append(offer.pricing)
+    if offer.quantity != ONE_IMPRESSION:
+        words.append(f"x{offer.quantity / ONE_IMPRESSION}")
+    return " ".join(words)
+
+
 def outcome(request, exchange):
-    """For each imp, its reason or a line an ad: creative, floor, currency, then any deal, pricing and quantity."""
-
-    def line(offer, i):
-        words = [CATALOG.ads[i].creative.id, f"{offer.least_bid_micros / 1e6:.10g}", offer.rate.code, offer.deal]
-        words.append(offer.pricing is not Pricing.SHADE and offer.pricing)
-        words.append(offer.quantity != ONE_IMPRESSION and f"x{offer.quantity / ONE_IMPRESSION}")
-        return " ".join(filter(None, words))
-
-    return [
-        entry if isinstance(entry, NoBid) else [line(offer, i) for offer in entry for i in members(offer.ads)]
-        for entry in CATALOG.offers(parse(request), exchange)
-    ]
+    """For each imp, its reason or a line for each ad that is offered."""
+    outcomes = []
+    for entry in CATALOG.offers(parse(request), exchange):
+        if isinstance(entry, NoBid):
+            outcomes.append(entry)
+        else:
+            outcomes.append([describe_offer(offer, ad_index) for offer, ad_index in offered_ads(entry)])
+    return outcomes
 
 
-def sloppy(value, key=""):
+def sloppy(value, parent_key=""):
     """The same request with keys in capitals, numbers as text, lone entries out of their lists, and nulls."""
     if isinstance(value, dict):
-        return {"tmax": None, "BAPP": None} | {k.swapcase(): sloppy(item, k) for k, item in value.items()}
+        nulls = {"tmax": None, "BAPP": None}
+        return nulls | {key.swapcase(): sloppy(item, key) for key, item in value.items()}
     if isinstance(value, list):
-        return sloppy(value[0], key) if len(value) == 1 else [sloppy(item, key) for item in value]
+        items = [sloppy(item, parent_key) for item in value]
+        return items[0] if len(items) == 1 else items
     if isinstance(value, str):
-        return value if key in ("id", "request") else value.swapcase()
-    return value if value is None or isinstance(value, bool) else str(value)
+        return value if parent_key in ("id", "request") else value.swapcase()
+    if value is None or isinstance(value, bool):
+        return value
+    return str(value)
 
 
 def assert_explained(request, exchange):
     parsed = parse(request)
     for entry, reasons in zip(CATALOG.offers(parsed, exchange), CATALOG.explain(parsed, exchange), strict=True):
-        offered = set() if isinstance(entry, NoBid) else {i for offer in entry for i in members(offer.ads)}
-        assert {i for i, reason in enumerate(reasons) if reason is None} == offered
+        offered = {ad_index for _, ad_index in offered_ads(entry)}
+        assert {ad_index for ad_index, reason in enumerate(reasons) if reason is None} == offered
         assert offered or entry in reasons
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_case(name):
-    request, exchange = CASES[name]["request"], CASES[name].get("exchange", "default")
+    request = CASES[name]["request"]
+    exchange = CASES[name].get("exchange", "default")
     assert outcome(request, exchange) == CASES[name]["expect"]
     assert answer(sloppy(request), exchange) == answer(request, exchange)
     assert_explained(request, exchange)
@@ -65,27 +78,29 @@ def test_case(name):
 
 @pytest.mark.skipif(not OTHERS_REQUESTS.exists(), reason="the requests are not here")
 def test_bids_respect_requests_that_others_wrote():
-    refusals, media = [], []
+    errors = []
+    media = []
     for line in OTHERS_REQUESTS.read_text().splitlines():
         request = json.loads(line)["request"]
         try:
-            low = answer(request)
+            lowest = answer(request)
         except InputError as error:
-            refusals.append(str(error))
+            errors.append(str(error))
             continue
         assert_explained(request, "default")
-        assert answer(sloppy(request)) == low
-        if low[0]:
-            media += [bid["mtype"] for bid in low[0]["seatbid"][0]["bid"]]
-            for response, _ in (low, answer(request, price_micros=10**9)):
+        assert answer(sloppy(request)) == lowest
+        if lowest.response:
+            media += [bid["mtype"] for bid in lowest.response["seatbid"][0]["bid"]]
+            highest = answer(request, price_micros=10**9)
+            for response in (lowest.response, highest.response):
                 assert violations(request, response, CONFIGURATION) == [], request
-    assert refusals == ["imp[0].id: is required"]
+    assert errors == ["imp[0].id: is required"]
     assert len(media) > 400
     assert set(media) == {1, 2, 3, 4}
 
 
 @pytest.mark.parametrize(
-    ("imp", "top", "rule"),
+    ("imp", "request_keys", "rule"),
     [
         ({"bidfloor": 1.01}, {}, "floor"),
         ({"bidfloor": 1, "bidfloorcur": "EUR"}, {}, "floor"),
@@ -97,9 +112,9 @@ def test_bids_respect_requests_that_others_wrote():
         ({}, {"wseat": ["other"]}, "wseat"),
     ],
 )
-def test_the_checker_sees_a_bid_that_breaks_a_rule(imp, top, rule):
-    response, _ = answer({"id": "r", "imp": [BANNER]}, price_micros=1_000_000)
-    assert violations({"id": "r", "imp": [BANNER | imp]} | top, response, CONFIGURATION) == [f"imp 1: {rule}"]
+def test_the_checker_sees_a_bid_that_breaks_a_rule(imp, request_keys, rule):
+    response = answer({"id": "r", "imp": [BANNER]}, price_micros=1_000_000).response
+    assert violations({"id": "r", "imp": [BANNER | imp]} | request_keys, response, CONFIGURATION) == [f"imp 1: {rule}"]
 
 
 KEYS = st.sampled_from(["id", "imp", "pmp", "deals", "bidFloor", "battr", "badv", "native", "request", "assets", "w"])
@@ -123,12 +138,22 @@ def containers(value):
 
 
 @settings(max_examples=600)
-@given(st.sampled_from(list(CASES)), st.integers(0, 999), st.integers(0, 999), st.none() | KEYS, JUNK)
-def test_a_damaged_request_is_answered_or_refused_by_name(name, where, which, new_key, junk):
+@given(
+    name=st.sampled_from(list(CASES)),
+    holder_number=st.integers(0, 999),
+    item_number=st.integers(0, 999),
+    new_key=st.none() | KEYS,
+    junk=JUNK,
+)
+def test_a_damaged_request_is_answered_or_refused_by_name(name, holder_number, item_number, new_key, junk):
     request = copy.deepcopy(CASES[name]["request"])
     holders = [holder for holder in containers(request) if holder]
-    holder = holders[where % len(holders)]
-    holder[new_key or list(holder)[which % len(holder)] if isinstance(holder, dict) else which % len(holder)] = junk
+    holder = holders[holder_number % len(holders)]
+    position = item_number % len(holder)
+    if isinstance(holder, dict):
+        holder[new_key or list(holder)[position]] = junk
+    else:
+        holder[position] = junk
     try:
         answer(request)
     except InputError as error:
@@ -143,7 +168,7 @@ def campaign(name="c", **keys):
 
 
 @pytest.mark.parametrize(
-    ("targeting", "top", "reason"),
+    ("targeting", "request_keys", "reason"),
     [
         ({"countries": ["us"]}, {"device": {"geo": {"country": "USA"}}}, None),
         ({"countries": ["DEU"]}, {"device": {"geo": {"country": "de"}}}, None),
@@ -170,9 +195,9 @@ def campaign(name="c", **keys):
         ({"exchanges": ["adx"]}, {}, NoBid.EXCHANGE),
     ],
 )
-def test_targeting_holds_for_its_campaign_alone(targeting, top, reason):
+def test_targeting_holds_for_its_campaign_alone(targeting, request_keys, reason):
     catalog = Catalog(CONFIGURATION, [campaign("any"), campaign(targeting=targeting)])
-    request = parse({"id": "r", "imp": [BANNER]} | top)
+    request = parse({"id": "r", "imp": [BANNER]} | request_keys)
     assert catalog.explain(request, "default") == [[None, reason]]
     assert catalog.offers(request, "default")[0][0].ads == (0b01 if reason else 0b11)
 
@@ -181,7 +206,8 @@ def test_a_flight_of_plain_dates_is_whole_days_in_the_campaigns_zone():
     flown = campaign("flown", start="2027-03-01", end="2027-03-02", timezone="Asia/Tokyo")
     catalog = Catalog(Settings(), [campaign("always"), campaign("paused", paused=True), flown])
     start = datetime(2027, 2, 28, 15, tzinfo=UTC).timestamp()
-    assert [catalog.running(start + s) for s in (-1, 0, 2 * 86400 - 1, 2 * 86400)] == [0b001, 0b101, 0b101, 0b001]
+    end = start + 2 * 86400
+    assert [catalog.running(now) for now in (start - 1, start, end - 1, end)] == [0b001, 0b101, 0b101, 0b001]
     assert catalog.campaign_sets[stable_key("flown")] == 0b100
 
 

@@ -2,8 +2,10 @@
 
 import json
 from pathlib import Path
+from typing import NamedTuple
 
 from bidshade.auction.money import to_micros
+from bidshade.campaigns.ad_sets import members
 from bidshade.campaigns.campaign import Configuration
 from bidshade.campaigns.markup import Renderer
 from bidshade.config import load
@@ -16,7 +18,8 @@ from bidshade.targeting.offer import bid_price
 CONFIGURATION = load(Path(__file__).with_name("varied.toml"), Configuration)
 CATALOG = Catalog(CONFIGURATION, CONFIGURATION.campaigns)
 RENDERER = Renderer(CONFIGURATION, CATALOG.ads, CONFIGURATION.public_url)
-TOKEN, CLICK_TOKEN = "t-" * 32, "c_" * 32
+TOKEN = "t-" * 32
+CLICK_TOKEN = "c_" * 32
 CASES = {
     f"{path.stem}: {name}": case
     for path in sorted(Path(__file__).with_name("cases").glob("*.json"))
@@ -28,19 +31,42 @@ def parse(request):
     return parse_request(json.dumps(request).encode())
 
 
-def members(ads):
-    return [i for i in range(ads.bit_length()) if ads >> i & 1]
+class Answer(NamedTuple):
+    response: dict | None
+    features: list
+    """Those of each bid."""
+
+
+def offered_ads(entry):
+    """Each offer in an entry of `Catalog.offers`, with the index of each of its ads."""
+    if isinstance(entry, NoBid):
+        return []
+    return [(offer, ad_index) for offer in entry for ad_index in members(offer.ads)]
 
 
 def answer(request, exchange="default", price_micros=0):
-    """The response, or None, and the features of each bid. By default each bid is as low as it may be."""
-    parsed, bids, features = parse(request), [], []
-    for imp, offers in zip(parsed.imp, CATALOG.offers(parsed, exchange), strict=True):
-        for offer in [] if isinstance(offers, NoBid) else offers:
-            for i in members(offer.ads):
-                campaign, creative, *_ = CATALOG.ads[i]
-                if prices := bid_price(offer, price_micros, to_micros(campaign.value_cpm)):
-                    currency = offer.rate.code
-                    bids.append(RENDERER.bid(i, imp, offer.deal, exchange, prices[0], TOKEN, CLICK_TOKEN))
-                    features.append(request_features(parsed, imp, exchange, offer.deal, creative.media, "", 0))
-    return json.loads(RENDERER.response(parsed, exchange, currency, bids)) if bids else None, features
+    """By default each bid is as low as it may be."""
+    parsed = parse(request)
+    bids = []
+    features = []
+    for imp, entry in zip(parsed.imp, CATALOG.offers(parsed, exchange), strict=True):
+        for offer, ad_index in offered_ads(entry):
+            ad = CATALOG.ads[ad_index]
+            prices = bid_price(offer, price_micros, limit_micros=to_micros(ad.campaign.value_cpm))
+            if prices is None:
+                continue
+            bid_micros, _ = prices
+            currency = offer.rate.code
+            bid = RENDERER.bid(
+                ad_index=ad_index,
+                imp=imp,
+                deal=offer.deal,
+                exchange=exchange,
+                price_micros=bid_micros,
+                token=TOKEN,
+                click_token=CLICK_TOKEN,
+            )
+            bids.append(bid)
+            features.append(request_features(parsed, imp, exchange, offer.deal, ad.creative.media, "", 0))
+    response = json.loads(RENDERER.response(parsed, exchange, currency, bids)) if bids else None
+    return Answer(response, features)
