@@ -10,7 +10,8 @@ from benchmarks.throughput import measure
 from bidshade import config
 from bidshade.campaigns.campaign import Configuration
 from bidshade.cli.options import with_store
-from bidshade.store import presence
+from bidshade.clock import Clock
+from bidshade.store import fleet
 from bidshade.worker.joiner import Joiner
 from bidshade.worker.publisher import Publisher
 
@@ -35,12 +36,13 @@ def _work(stage, service):
     settings = config.load(stage.config, Configuration)
 
     async def job(store):
-        publisher, joiner = Publisher(store, settings), Joiner(store, settings, stage.data_dir)
+        publisher = Publisher(store, settings, Clock())
+        joiner = Joiner(store, settings, stage.data_dir, Clock())
         await publisher.publish(settings.partitions)
-        fleet = presence.read_fleet(await store.one(presence.look(time.time(), settings.partitions)))
+        watermarks = fleet.read(await store.one(fleet.heartbeat(time.time(), settings.partitions)))
         started = time.process_time()
         for partition in range(settings.partitions):
-            while await joiner.join(partition, fleet) < int(fleet.closed):
+            while await joiner.join(partition, watermarks) < int(watermarks.stored_through):
                 pass
         joined = time.process_time()
         await publisher.publish(settings.partitions)

@@ -1,4 +1,4 @@
-"""The figures of docs/price-learning.md: `python benchmarks/learning.py DATA_FOLDER [PART...]`.
+"""The figures of docs/results.md: `python benchmarks/learning.py DATA_FOLDER [PART...]`.
 
 DATA_FOLDER holds the iPinYou samples, imp.2013060[6-9].txt.gz and prices-*.csv.gz. Times are CPU time on one core.
 """

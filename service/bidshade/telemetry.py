@@ -37,7 +37,7 @@ def start_logging() -> None:
     logging.captureWarnings(True)
 
 
-class Trouble:
+class FailureLog:
     """Logs when a job that is retried starts to fail and when it works again, not each try."""
 
     def __init__(self, job: str) -> None:
@@ -70,8 +70,10 @@ class Meter:
         self.metrics: list[Counter | Histogram] = []
 
     def allocate(self, count: int) -> int:
+        """The first of `count` new cells."""
+        first = self._used
         self._used += count
-        return self._used - count
+        return first
 
     def total(self, cell: int) -> float:
         return float(sum(self._table[cell::CELLS]))
@@ -86,7 +88,10 @@ class Counter:
     def __init__(
         self, meter: Meter, name: str, meaning: str, labels: Sequence[str], values: Iterable[Hashable]
     ) -> None:
-        self._meter, self._name, self._meaning, self._labels = meter, name, meaning, labels
+        self._meter = meter
+        self._name = name
+        self._meaning = meaning
+        self._labels = labels
         self._cells = meter.cells
         self._cell = {value: meter.allocate(1) for value in values}
         meter.metrics.append(self)
@@ -100,7 +105,8 @@ class Counter:
     def family(self) -> Metric:
         family = CounterMetricFamily(self._name, self._meaning, labels=self._labels)
         for value, total in self.totals().items():
-            family.add_metric(list(map(str, value if isinstance(value, tuple) else [value])), total)
+            label_values = value if isinstance(value, tuple) else (value,)
+            family.add_metric([str(each) for each in label_values], total)
         return family
 
 
@@ -108,7 +114,11 @@ class Histogram:
     def __init__(
         self, meter: Meter, name: str, meaning: str, label: str, values: Iterable[str], bounds: Sequence[float]
     ) -> None:
-        self._meter, self._name, self._meaning, self._label, self._bounds = meter, name, meaning, label, bounds
+        self._meter = meter
+        self._name = name
+        self._meaning = meaning
+        self._label = label
+        self._bounds = bounds
         self._cells = meter.cells
         # The sum, then one count for each bound and one for the rest.
         self._first = {value: meter.allocate(len(bounds) + 2) for value in values}

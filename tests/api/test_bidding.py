@@ -60,10 +60,11 @@ def test_imp_that_stands_for_many_impressions_is_never_explored(service):
 
 def test_brakes_hold_every_kind_of_bid(service):
     _, capped = service.add_campaign(max_bid_cpm=0.5)
-    assert {service.bid(capped())["price"] for _ in range(20)} == {0.5}
+    assert max(service.bid(capped())["price"] for _ in range(20)) == 0.5
     assert service.bid(capped({"bidfloor": 0.6})) is None
     _, dear = service.add_campaign(value_cpm=900)
-    assert service.bid(dear())["price"] == service.bid(dear(at=2), "/bid/second")["price"] == 30
+    assert max(service.bid(dear())["price"] for _ in range(20)) == 30
+    assert service.bid(dear(at=2), "/bid/second")["price"] == 30
 
 
 def test_no_ad_is_in_a_response_twice_and_a_bad_imp_sinks_no_other(service):

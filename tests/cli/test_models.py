@@ -17,3 +17,13 @@ def test_log_that_cannot_teach_a_curve_is_refused(tmp_path, rows, cause):
 def test_mistyped_folder_is_not_created(tmp_path):
     assert "holds no Redis" in run("model", "list", "--data-dir", "typo", cwd=tmp_path).stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_small_imports_are_kept_until_they_are_enough_to_train_on(tmp_path):
+    def train(rows):
+        (tmp_path / "log.csv").write_text("value,min_to_win\n" + "".join(f"5,{1 + n / rows}\n" for n in range(rows)))
+        return run("train", "log.csv", cwd=tmp_path).stdout
+
+    assert "Model 1 is live" in train(6000)
+    assert "they are too few" in train(40)
+    assert "they are too few" not in train(40)

@@ -129,13 +129,13 @@ class Faults:
         _catch(lambda: set(staging.glob("[!.]*")) - before)
 
     def _catch_leading(self, _):
-        """Between reading a round's lessons and publishing it."""
+        """Between reading a round's training batches and publishing it."""
         rig = self._rig
-        before = rig.attempt(rig.count_lessons) or 0
+        before = rig.attempt(rig.count_training_batches) or 0
 
         def has_begun():
             nonlocal before
-            last, before = before, rig.attempt(rig.count_lessons) or before
+            last, before = before, rig.attempt(rig.count_training_batches) or before
             return before < last
 
         _catch(has_begun)

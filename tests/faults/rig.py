@@ -19,7 +19,7 @@ from redis.retry import Retry
 from bidshade.campaigns.campaign import stable_key
 from bidshade.config import Settings
 from bidshade.shading import stored
-from bidshade.store import keys
+from bidshade.store import keys, streams
 from tests.deployment import Serve, campaign_toml, wait_for
 from tests.faults.market import UNCAPPED, VALUE_MICROS, WINDOW_SECONDS
 
@@ -111,16 +111,16 @@ class Rig:
             for name, totals in zip(self.campaigns, pipeline.execute(), strict=True)
         }
 
-    def count_lessons(self):
+    def count_training_batches(self):
         """A round starts by deleting those that the last one learned."""
-        return sum(self.client.xlen(keys.partition(number, "lessons")) for number in _PARTITIONS)
+        return sum(self.client.xlen(streams.training_key(number)) for number in _PARTITIONS)
 
     def _has_learned_all(self):
         cursors = json.decode(self.client.hget(keys.RELEASE, "header") or "{}").get("cursors", {})
         return all(
             newest.decode() == cursors.get(str(number))
             for number in _PARTITIONS
-            for newest, _ in self.client.xrevrange(keys.partition(number, "lessons"), count=1)
+            for newest, _ in self.client.xrevrange(streams.training_key(number), count=1)
         )
 
     def remembered_labels(self):

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 
 from msgspec import json, msgpack
 
+from bidshade.budget.exploration import RoundBudget
 from bidshade.store import keys
-from bidshade.store.exploration import Pot
 
 
 class Watch:
@@ -27,7 +27,7 @@ class Watch:
             self.most_committed[name] = max([self.most_committed[name], *committed])
             self.spent[name] = totals.get("spent", 0)
         for number, packed in self._rig.client.hgetall(keys.EXPLORATION).items():
-            pot = self.pots[int(number)] = Pot(*msgpack.decode(packed)[:3])
+            pot = self.pots[int(number)] = RoundBudget(*msgpack.decode(packed)[:3])
             if max(pot.spent, pot.leased) > pot.budget:
                 self.overdrawn_rounds.add(int(number))
         if stored := self._rig.client.hget(keys.RELEASE, "header"):

@@ -2,13 +2,15 @@ import polars as pl
 import pytest
 
 from bidshade.auction.labels import UNBOUNDED
+from bidshade.notices.callbacks import silence
+from bidshade.notices.callbacks.health import CallbackHealth
 from bidshade.openrtb import tokens
 from bidshade.openrtb.tokens import Click
 from bidshade.store import archive, events
 from bidshade.store.events import Mode, Outcome, Record, Verdict
-from bidshade.store.streams import Batch
-from bidshade.store.traffic import Kind
-from bidshade.worker import accounts, join, lessons
+from bidshade.store.fleet import NoticeGap
+from bidshade.store.streams import EventBatch
+from bidshade.worker import archive_rows, join, labels, totals, training_batches
 
 KIND, START = "x/site/banner", 1_800_000_000
 
@@ -25,16 +27,16 @@ def outcome(verdict, number=1, to_beat=-1, paid=-1, late=False, **fields):
 def matched(records, outcomes=()):
     # Outcomes come first: a notice may be ahead of its record.
     parts = ((b"outcomes", list(outcomes)), (b"bids", records))
-    return join.match([Batch(b"1", START + 60, kind, events.pack(part)) for kind, part in parts])
+    return join.match([EventBatch(b"1", START + 60, kind, events.pack(part)) for kind, part in parts])
 
 
 def labelled(records, outcomes=(), kinds=(), gaps=()):
-    return join.label(matched(records, outcomes).decisions, kinds, gaps)
+    return labels.label(silence.mark_unheard(matched(records, outcomes).decisions, kinds), gaps)
 
 
 def taught(decisions, strays=(), most=10_000):
-    ads = lessons.ad_events(decisions, strays)
-    return lessons.read([lessons.write(decisions, join.correct(strays), ads, most)])
+    ads = training_batches.ad_events(decisions, strays)
+    return training_batches.read([training_batches.write(decisions, labels.corrections(strays), ads, most)])
 
 
 @pytest.mark.parametrize(
@@ -62,7 +64,7 @@ def test_each_outcome_gets_its_interval(bid, outcomes, expected):
 
 def test_nothing_is_learned_from_a_window_that_overlaps_an_outage():
     decisions = labelled(
-        [record(1), record(2), record(3, time=20)], [outcome(Verdict.WON)], gaps=[(START + 5, START + 9)]
+        [record(1), record(2), record(3, time=20)], [outcome(Verdict.WON)], gaps=[NoticeGap(START + 5, START + 9)]
     )
     assert decisions["outcome"].to_list() == ["won", "outage", "silent"]
     rows = taught(decisions).rows
@@ -70,7 +72,7 @@ def test_nothing_is_learned_from_a_window_that_overlaps_an_outage():
 
 
 def test_silence_of_suspect_traffic_is_no_loss():
-    kinds = [Kind(KIND, START + 5, 0, True, False, False)]
+    kinds = [CallbackHealth(KIND, START + 5, 0, True, False, False)]
     bids = [record(1), record(2, time=9), record(3, time=10, exchange="y")]
     assert labelled(bids, kinds=kinds)["outcome"].to_list() == ["silent", "unheard", "silent"]
 
@@ -83,11 +85,12 @@ def test_break_in_the_callbacks_that_is_shorter_than_the_window_is_no_loss():
 
 def test_totals_match_a_hand_count():
     bids = [record(1, quantity=20_000), record(2, mode=Mode.EXPLORE), record(3, mode=Mode.EXPLORE)]
-    totals = accounts.totals(labelled(bids, [outcome(Verdict.WON, paid=350), outcome(Verdict.WON, 2)]))
-    assert (totals["surplus"], totals["savings"]) == (2 * 650 + 600, 2 * 600 + 600)
+    decisions = labelled(bids, [outcome(Verdict.WON, paid=350), outcome(Verdict.WON, 2)])
+    sums = totals.of_join(decisions, labels.corrections([]), training_batches.ad_events(decisions, []), [])
+    assert (sums["surplus"], sums["savings"]) == (2 * 650 + 600, 2 * 600 + 600)
     # Bid 2 won at 400, where 300 would have won half the time. Bid 3 lost, and so would 300 have.
-    assert totals["realized_cost"] == 700 * 0.5 - 600
-    assert (totals["labelled"], totals["wins"], totals["expected_wins"]) == (3, 2, 1.5)
+    assert sums["realized_cost"] == 700 * 0.5 - 600
+    assert (sums["labelled"], sums["wins"], sums["expected_wins"]) == (3, 2, 1.5)
 
 
 def test_click_counts_once_whether_early_or_late():
@@ -99,7 +102,7 @@ def test_click_counts_once_whether_early_or_late():
     ]
     late = [outcome(Verdict.CLICK, 9, late=True, click=click, first=first) for first in (True, False)]
     found = matched([record(1), record(2)], early + late)
-    ads = taught(join.label(found.decisions, [], []), found.strays).ads
+    ads = taught(labelled([record(1), record(2)], early + late), found.strays).ad_events
     assert list(zip(ads.shown, ads.clicked, strict=True)) == [(1, 1), (0, 1)]
 
 
@@ -119,8 +122,8 @@ def test_late_outcomes_correct_the_archive_and_the_learner(tmp_path):
         outcome(Verdict.WON, 3, late=True),
     ]
     kept = archive.Archive(tmp_path)
-    kept.stage("a", archive.DECISIONS, accounts.for_archive(decisions))
-    kept.stage("a", archive.CORRECTIONS, accounts.for_archive(join.correct(strays).with_columns(time=START + 99.0)))
+    kept.stage("a", archive.DECISIONS, archive_rows.of_decisions(decisions))
+    kept.stage("a", archive.CORRECTIONS, archive_rows.of_corrections(labels.corrections(strays), START + 99.0))
     for file in kept.staged()["a"]:
         kept.admit(file)
     assert archive.scan(tmp_path / "archive").collect()["outcome", "won", "paid_micros", "high_micros"].rows() == [
@@ -128,6 +131,6 @@ def test_late_outcomes_correct_the_archive_and_the_learner(tmp_path):
         ("won", True, 380, 91),
         ("void", True, 400, None),
     ]
-    lesson = taught(decisions, strays)
-    assert set(lesson.corrections[0].tolist()) & set(lesson.rows.ids.tolist()) == {1}
-    assert lesson.rows.high.tolist() == [400, 91, UNBOUNDED]
+    batch = taught(decisions, strays)
+    assert set(batch.corrections[0].tolist()) & set(batch.rows.ids.tolist()) == {1}
+    assert batch.rows.high.tolist() == [400, 91, UNBOUNDED]

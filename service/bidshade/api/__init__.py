@@ -1,1 +1,1 @@
-"""The HTTP service."""
+"""HTTP alone: routes parse, call the bidding process and reply."""

@@ -11,7 +11,8 @@ Answer = TypeVar("Answer")
 class Batcher(Generic[Question, Answer]):
     def __init__(self, answer_all: Callable[[list[Question]], list[Answer]], in_progress: Sized) -> None:
         """`in_progress` holds the server's open requests."""
-        self._answer_all, self._in_progress = answer_all, in_progress
+        self._answer_all = answer_all
+        self._in_progress = in_progress
         self._loop = asyncio.get_running_loop()
         self._questions: list[Question] = []
         self._futures: list[asyncio.Future[Answer]] = []
@@ -27,7 +28,8 @@ class Batcher(Generic[Question, Answer]):
         return future
 
     def _flush(self) -> None:
-        questions, futures, self._questions, self._futures = self._questions, self._futures, [], []
+        questions, self._questions = self._questions, []
+        futures, self._futures = self._futures, []
         try:
             answers = self._answer_all(questions)
         except Exception as error:

@@ -9,14 +9,17 @@ _LAST_DATA_RECEIVED = struct.Struct("52xI")  # tcpi_last_data_recv in Linux's tc
 _SAMPLE_SECONDS = 0.001
 
 
-class Queueing:
+class KernelQueue:
     def __init__(self) -> None:
-        self._seconds = self._next_sample = 0.0
+        self._seconds = 0.0
+        self._next_sample = 0.0
 
     def seconds(self, now: float, connection: Any) -> float:
         """Requests are read in the order of their arrival, so one system call serves for the next few. Linux only."""
         if now >= self._next_sample and hasattr(socket, "TCP_INFO"):
             with suppress(OSError):  # The sender has gone.
                 info = connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _LAST_DATA_RECEIVED.size)
-                self._seconds, self._next_sample = _LAST_DATA_RECEIVED.unpack(info)[0] / 1000, now + _SAMPLE_SECONDS
+                (milliseconds,) = _LAST_DATA_RECEIVED.unpack(info)
+                self._seconds = milliseconds / 1000
+                self._next_sample = now + _SAMPLE_SECONDS
         return self._seconds

@@ -6,10 +6,13 @@ process agrees on it and a restart loses nothing.
 """
 
 import math
+from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from bidshade.auction.money import to_nanos
+from bidshade.budget.ledger import Balance
 from bidshade.campaigns.campaign import Campaign
 
 STIFFNESS = 4
@@ -19,12 +22,21 @@ LEAST_PACE = 0.001
 _EPOCH = date(1970, 1, 1)
 
 
-def budget_day(campaign: Campaign, now: float) -> tuple[int, float, float]:
-    """The day's number since 1970 in the campaign's time zone, and the timestamps of its start and end."""
+class BudgetDay(NamedTuple):
+    number: int
+    """Days since 1970, in the campaign's time zone."""
+    start: float
+    end: float
+
+
+def budget_day(campaign: Campaign, now: float) -> BudgetDay:
     zone = ZoneInfo(campaign.timezone)
     today = datetime.fromtimestamp(now, zone).date()
-    start, end = (datetime.combine(day, time(), zone).timestamp() for day in (today, today + timedelta(1)))
-    return (today - _EPOCH).days, start, end
+    return BudgetDay(
+        number=(today - _EPOCH).days,
+        start=datetime.combine(today, time(), zone).timestamp(),
+        end=datetime.combine(today + timedelta(1), time(), zone).timestamp(),
+    )
 
 
 def pace(campaign: Campaign, now: float, spent_nanos: int, spent_today_nanos: int, started_today: float) -> float:
@@ -32,17 +44,35 @@ def pace(campaign: Campaign, now: float, spent_nanos: int, spent_today_nanos: in
     flight_start, flight_end = campaign.flight()
     if not campaign.pacing or (campaign.daily_budget is None and flight_end == math.inf):
         return 1.0
-    _, day_start, day_end = budget_day(campaign, now)
-    start, end = min(max(day_start, flight_start, started_today), now), min(day_end, flight_end)
+    day = budget_day(campaign, now)
+    start = min(max(day.start, flight_start, started_today), now)
+    end = min(day.end, flight_end)
     if now >= end:
         return 1.0
-    allowance = float(to_nanos(campaign.budget) - (spent_nanos - spent_today_nanos))
+
+    spent_before_today = spent_nanos - spent_today_nanos
+    todays_budget = float(to_nanos(campaign.budget) - spent_before_today)
     if flight_end < math.inf:
         # Today's part of what was left this morning. What a day leaves unspent passes to the others.
-        allowance *= (end - start) / (flight_end - start)
+        todays_budget *= (end - start) / (flight_end - start)
     if campaign.daily_budget is not None:
-        allowance = min(allowance, to_nanos(campaign.daily_budget))
-    if allowance <= spent_today_nanos:
+        todays_budget = min(todays_budget, to_nanos(campaign.daily_budget))
+    if todays_budget <= spent_today_nanos:
         return LEAST_PACE
-    budget_left, time_left = 1 - spent_today_nanos / allowance, (end - now) / (end - start)
-    return max(min(1.0, budget_left / math.pow(time_left, LEAD)) ** STIFFNESS, LEAST_PACE)
+
+    budget_left = 1 - spent_today_nanos / todays_budget
+    time_left = (end - now) / (end - start)
+    on_schedule = min(1.0, budget_left / math.pow(time_left, LEAD))
+    return max(on_schedule**STIFFNESS, LEAST_PACE)
+
+
+def paces(campaigns: Mapping[int, Campaign], balances: Mapping[int, Balance], now: float) -> dict[int, float]:
+    """By campaign key, for those of `balances` that must slow down."""
+    slowed = {}
+    for key, balance in balances.items():
+        factor = pace(campaigns[key], now, balance.spent, balance.spent_today, balance.started_today or now)
+        # Two digits are enough, and a pace that stays the same keeps the chooser's caches.
+        rounded = float(f"{factor:.2g}")
+        if rounded < 1:
+            slowed[key] = rounded
+    return slowed

@@ -1,124 +1,47 @@
-"""`bidshade explain`: the service's own steps for one request, with nothing bid, reserved or recorded."""
+"""`bidshade explain`: prints what the pipeline makes of one request."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
-from time import time
 from typing import Annotated
 
 import numpy as np
 import typer
 
-from bidshade.ad_choice.clicks import ClickTable
-from bidshade.auction.money import to_cpm, to_micros, to_nanos
-from bidshade.bidder.pricing import post_prices, shade_slots, slot_requests
-from bidshade.bidder.selection import Selector, Slot
-from bidshade.budget.pacing import budget_day, pace
-from bidshade.campaigns.campaign import Campaign, Configuration, stable_key
+from bidshade.auction.money import to_cpm
+from bidshade.bidder.auction import Auction, answer_deadline
+from bidshade.bidder.choose import ChosenAd
+from bidshade.bidder.dry_run import StoredState, dry_run, read_state
+from bidshade.bidder.pipeline import BatchResult
+from bidshade.bidder.price import model_inputs
+from bidshade.bidder.reserve import ReservedBid
+from bidshade.bidder.snapshot import Snapshot
 from bidshade.cli import options
 from bidshade.cli.options import DEFAULT_DATA_DIR, Config, DataDir, RedisUrl
 from bidshade.cli.private_redis import redis_for
+from bidshade.clock import Clock
 from bidshade.config import DEFAULT_EXCHANGE
 from bidshade.errors import InputError
-from bidshade.openrtb import tokens
 from bidshade.openrtb.nobid import NoBid
 from bidshade.openrtb.parse import parse_request
-from bidshade.openrtb.request import BidRequest
-from bidshade.shading.exploration.allowance import Allowance
-from bidshade.shading.policy import Policy
-from bidshade.store import campaigns, ledger, presence, releases, traffic
-from bidshade.store.connection import Store
-from bidshade.store.ledger import Balance, Settled
-from bidshade.store.releases import Release
-from bidshade.targeting.offer import Pricing, bid_price
+from bidshade.openrtb.request import Imp
+from bidshade.openrtb.sellers import Seller
+from bidshade.targeting.offer import Pricing
 
-_ADS_NAMED, _PRICES_SHOWN, _BAR = 8, 14, 30
-
-
-@dataclass
-class _State:
-    campaigns: list[Campaign]
-    release: Release | None = None
-    balances: dict[str, Balance] = field(default_factory=dict)
-    paused: bool = False
-    silent: set[str] = field(default_factory=set)
-
-
-async def _read_state(store: Store, settings: Configuration) -> _State:
-    now, listed = time(), await campaigns.read_all(store) or list(settings.campaigns)
-    reads = [ledger.lease(stable_key(c.id), budget_day(c, now)[0], Settled(0, {})) for c in listed]
-    fleet, kinds, *balances = await store.run([presence.look(now, settings.partitions), traffic.look(), *reads])
-    release = await releases.read(store)
-    return _State(
-        listed,
-        release if release.header.round else None,
-        {campaign.id: ledger.read_lease(reply)[1] for campaign, reply in zip(listed, balances, strict=True)},
-        presence.read_fleet(fleet).paused,
-        {kind.name for kind in traffic.read(kinds)[0] if kind.silent},
-    )
-
-
-def _select(
-    settings: Configuration, state: _State, request: BidRequest, exchange: str
-) -> tuple[Selector, list[Slot | NoBid]]:
-    now, release = time(), state.release
-    clicks = ClickTable.load(release.clicks, settings.ads) if release else ClickTable(settings.ads)
-    selector, paces, funded = Selector(settings, state.campaigns, clicks), {}, 0
-    for campaign in state.campaigns:
-        key, balance = stable_key(campaign.id), state.balances.get(campaign.id, Balance())
-        paces[key] = pace(campaign, now, balance.spent, balance.spent_today, balance.started_today or now)
-        daily = campaign.budget if campaign.daily_budget is None else campaign.daily_budget
-        if balance.spent < to_nanos(campaign.budget) and balance.spent_today < to_nanos(daily):
-            funded |= selector.catalog.campaign_sets[key]
-    selector.set_pace(paces)
-    running = 0 if state.paused else selector.catalog.running(now)
-    return selector, selector.select(
-        request, exchange, request.page, running, running & funded, 1, int(now // 3600 % 24)
-    )
-
-
-def _show_ads(selector: Selector, reasons: list[NoBid | None]) -> None:
-    groups = defaultdict(list)
-    for listing, reason in zip(selector.listings, reasons, strict=True):
-        groups[f"refused ({reason})" if reason else "eligible"].append(f"{listing.campaign}/{listing.creative}")
-    for title, names in sorted(groups.items()):
-        more = f" and {len(names) - _ADS_NAMED} more" * (len(names) > _ADS_NAMED)
-        typer.echo(f"  {title}: {', '.join(names[:_ADS_NAMED])}{more}")
-
-
-def _show_price(slot: Slot, policy: Policy, step: int) -> None:
-    offer, value, requests = slot.offer, slot.value_micros, slot_requests([slot], [1])
-    deal = f", deal {offer.deal!r}" if offer.deal else ""
-    typer.echo(
-        f"  chosen: {slot.listing.campaign}/{slot.listing.creative} with probability {slot.choice.probability:.2f}; "
-        f"value {to_cpm(slot.choice.value_micros):g}, paced {to_cpm(value):g}, "
-        f"floor {to_cpm(offer.floor_micros):g}{deal}"
-    )
-    if offer.pricing is Pricing.SHADE:
-        decisions, why = shade_slots([slot], requests, policy, Allowance(), step), "the best expected surplus"
-    else:
-        decisions = post_prices([slot], requests, policy, step)
-        why = "the deal's agreed price" if offer.pricing is Pricing.FIXED else "the value, in a second-price auction"
-    best = int(decisions.price[0])
-    prices = np.linspace(offer.floor_micros, value, _PRICES_SHOWN + 1).astype(np.int64)[1:] // step * step
-    prices = np.unique(np.append(prices, best))
-    win = policy.win_probability(requests.take(np.zeros(len(prices), int)), prices, step)
-    surplus = (value - prices) * win
-    typer.echo("       price  win rate     surplus")
-    for price, chance, gain in zip(prices[prices > 0], win[prices > 0], surplus[prices > 0], strict=True):
-        bar = "#" * round(_BAR * gain / max(surplus.max(), 1))
-        typer.echo(
-            f"  {to_cpm(price):10.4f}  {chance:8.1%}  {to_cpm(gain):10.4f}  {bar}{' <- bid' * bool(price == best)}"
-        )
-    if placed := best and bid_price(offer, best, slot.limit_micros):
-        capped = ", held to max_bid_cpm" * (best + step > slot.limit_micros < value)
-        typer.echo(f"  bid {to_cpm(placed[0]):g} {offer.rate.code}: {why}{capped}")
-    else:
-        typer.echo(f"  no bid: {NoBid.NO_SURPLUS}")
+_ADS_NAMED = 8
+_PRICES_SHOWN = 14
+_BAR_WIDTH = 30
+_WHY_THIS_PRICE = {
+    Pricing.SHADE: "the best expected surplus",
+    Pricing.VALUE: "the value, in a second-price auction",
+    Pricing.FIXED: "the deal's agreed price",
+}
 
 
 def explain(
     file: Annotated[typer.FileBinaryRead, typer.Argument(metavar="REQUEST.json", help="An OpenRTB request, or -.")],
     exchange: Annotated[str, typer.Option(help="The exchange that sends it.")] = DEFAULT_EXCHANGE,
+    decision_id: Annotated[
+        int, typer.Option(min=1, max=2**63 - 1, metavar="N", help="Draw the ad as this archived decision did.")
+    ] = 1,
     config: Config = None,
     data_dir: DataDir = DEFAULT_DATA_DIR,
     redis_url: RedisUrl = None,
@@ -131,23 +54,90 @@ def explain(
         request = parse_request(file.read())
     except InputError as error:
         raise InputError(f"{file.name}: {error}") from None
-    state = _State(list(settings.campaigns))
+
+    state = StoredState(campaigns=list(settings.campaigns))
+    now = Clock().time()
     if redis_url or options.has_private_redis(data_dir):
         with redis_for(data_dir, redis_url) as url:
-            state = options.with_store(url, settings, lambda store: _read_state(store, settings))
-    release = state.release
-    policy = Policy.load(release.model, release.plan) if release else Policy.initial(settings.learning)
-    version = release.header.model_version if release else 0
-    typer.echo(f"Model {version or 'not trained yet'}; prices are CPM in {settings.currency}; exploration is left out.")
-    selector, slots = _select(settings, state, request, exchange)
-    for imp, reasons, slot in zip(request.imp, selector.catalog.explain(request, exchange), slots, strict=True):
+            state = options.with_store(url, settings, lambda store: read_state(store, settings, now), read_only=True)
+
+    clock = _StoppedClock(now)
+    deadline = answer_deadline(request, clock.monotonic(), settings.network_allowance_ms)
+    auction = Auction(request, Seller.without_secrets(exchange, settings), deadline, decision_id)
+    snapshot, result = dry_run(auction, settings, state, clock)
+
+    model = snapshot.model_version or "not trained yet"
+    typer.echo(f"Model {model}; prices are CPM in {settings.currency}; exploration is left out.")
+    for imp, reasons in zip(request.imp, snapshot.ads.catalog.explain(request, exchange), strict=True):
         typer.echo(f"\nImp {imp.id!r}")
-        _show_ads(selector, reasons)
-        if not isinstance(slot, Slot):
-            typer.echo(f"  no bid: {slot}")
-        elif 0 < request.tmax <= settings.network_allowance_ms:
-            typer.echo(f"  no bid: {NoBid.TOO_LATE}")
-        elif tokens.traffic_kind(exchange, tokens.traffic_code(request.channel, slot.listing.media)) in state.silent:
-            typer.echo(f"  no bid: {NoBid.SILENT_TRAFFIC}")
-        else:
-            _show_price(slot, policy, to_micros(settings.price_step_cpm))
+        _show_ads(snapshot, reasons)
+        _show_outcome(imp, snapshot, result, now)
+
+
+class _StoppedClock(Clock):
+    """Loading the model must not make the request late."""
+
+    def __init__(self, now: float) -> None:
+        self._now = now
+
+    def time(self) -> float:
+        return self._now
+
+    def monotonic(self) -> float:
+        return 0.0
+
+
+def _show_ads(snapshot: Snapshot, reasons: list[NoBid | None]) -> None:
+    groups = defaultdict(list)
+    for listing, reason in zip(snapshot.ads.listings, reasons, strict=True):
+        groups[f"refused ({reason})" if reason else "eligible"].append(f"{listing.campaign_id}/{listing.creative_id}")
+    for title, names in sorted(groups.items()):
+        more = f" and {len(names) - _ADS_NAMED} more" if len(names) > _ADS_NAMED else ""
+        typer.echo(f"  {title}: {', '.join(names[:_ADS_NAMED])}{more}")
+
+
+def _show_outcome(imp: Imp, snapshot: Snapshot, result: BatchResult, now: float) -> None:
+    ad = next((ad for ad in result.chosen if ad.imp is imp), None)
+    bid = next((bid for bid in result.bids if bid.ad is ad), None)
+    reason = next((refusal.reason for refusal in result.refusals if refusal.imp is imp), None)
+    if ad:
+        _show_choice(ad)
+        _show_curve(ad, bid.price.price_micros if bid else 0, snapshot, now)
+    if bid:
+        typer.echo(f"  {'would bid' if reason else 'bid'} {_describe(bid, snapshot)}")
+    if reason:
+        typer.echo(f"  no bid: {reason}")
+
+
+def _show_choice(ad: ChosenAd) -> None:
+    deal = f", deal {ad.offer.deal!r}" if ad.offer.deal else ""
+    typer.echo(
+        f"  chosen: {ad.listing.campaign_id}/{ad.listing.creative_id} with probability {ad.choice.probability:.2f}; "
+        f"value {to_cpm(ad.choice.value_micros):g}, paced {to_cpm(ad.value_micros):g}, "
+        f"floor {to_cpm(ad.offer.floor_micros):g}{deal}"
+    )
+
+
+def _show_curve(ad: ChosenAd, decided_micros: int, snapshot: Snapshot, now: float) -> None:
+    step = snapshot.step_micros
+    spread = np.linspace(ad.offer.floor_micros, ad.value_micros, _PRICES_SHOWN + 1)[1:].astype(np.int64)
+    prices = np.unique(np.append(spread // step * step, decided_micros))
+    prices = prices[prices > 0]
+    if not len(prices):
+        return
+    win = snapshot.policy.win_probability(model_inputs([ad] * len(prices), now), prices, step)
+    surplus = (ad.value_micros - prices) * win
+    typer.echo("       price  win rate     surplus")
+    for price, chance, gain in zip(prices, win, surplus, strict=True):
+        bar = "#" * round(_BAR_WIDTH * gain / max(surplus.max(), 1))
+        mark = " <- bid" if price == decided_micros else ""
+        typer.echo(f"  {to_cpm(price):10.4f}  {chance:8.1%}  {to_cpm(gain):10.4f}  {bar}{mark}")
+
+
+def _describe(bid: ReservedBid, snapshot: Snapshot) -> str:
+    ad = bid.ad
+    text = f"{to_cpm(bid.bid_micros):g} {ad.offer.rate.code}: {_WHY_THIS_PRICE[ad.offer.pricing]}"
+    is_capped = ad.limit_micros < ad.value_micros
+    if is_capped and bid.price.price_micros + snapshot.step_micros > ad.limit_micros:
+        return f"{text}, held to max_bid_cpm"
+    return text

@@ -11,6 +11,7 @@ from bidshade.cli import options
 from bidshade.cli.log_options import Columns, FeatureColumns, Value, log_options
 from bidshade.cli.options import DEFAULT_DATA_DIR, Config, DataDir, RedisUrl
 from bidshade.cli.private_redis import redis_for
+from bidshade.clock import Clock
 from bidshade.errors import InputError
 from bidshade.store import releases
 from bidshade.store.connection import Store
@@ -26,7 +27,9 @@ class _Deployment:
             raise InputError(
                 f"--data-dir {data_dir} holds no Redis of bidshade's; give the folder or --redis-url of `serve`"
             )
-        self._settings, self._data_dir, self._url = options.load_configuration(config), data_dir, redis_url
+        self._settings = options.load_configuration(config)
+        self._data_dir = data_dir
+        self._url = redis_url
 
     def run(self, job: Callable[[Store], Awaitable[T]]) -> T:
         if not self._url:
@@ -41,11 +44,11 @@ class _Deployment:
         return self.run(read)
 
     def publish(self, **change: Any) -> Header:
-        from bidshade.worker.loop import publish_change
+        from bidshade.worker.process import publish_change
         from bidshade.worker.publisher import Change
 
-        header = self.run(lambda store: publish_change(store, self._settings, Change(**change)))
-        pinned = ", pinned until `bidshade model unpin`" * header.pinned
+        header = self.run(lambda store: publish_change(store, self._settings, Change(**change), Clock()))
+        pinned = ", pinned until `bidshade model unpin`" if header.pinned else ""
         typer.echo(f"Model {header.model_version} is live from round {header.round}{pinned}.")
         return header
 
@@ -81,7 +84,9 @@ def list_models(config: Config = None, data_dir: DataDir = DEFAULT_DATA_DIR, red
     header, notes = _Deployment(config, data_dir, redis_url).models()
     typer.echo("version  created (UTC)        source    state" if notes else "No model has been trained or imported.")
     for note in notes:
-        state = ("live, pinned" if header.pinned else "live") * (note.version == header.model_version)
+        state = ""
+        if note.version == header.model_version:
+            state = "live, pinned" if header.pinned else "live"
         created = datetime.fromtimestamp(note.created, UTC)
         typer.echo(f"{note.version:7}  {created:%Y-%m-%d %H:%M:%S}  {note.source:8}  {state}".rstrip())
 
@@ -108,7 +113,8 @@ def rollback(config: Config = None, data_dir: DataDir = DEFAULT_DATA_DIR, redis_
     """Pin the version before the live one."""
     deployment = _Deployment(config, data_dir, redis_url)
     header, notes = deployment.models()
-    if not (earlier := [note.version for note in notes if note.version < header.model_version]):
+    earlier = [note.version for note in notes if note.version < header.model_version]
+    if not earlier:
         raise InputError("there is no earlier model to roll back to")
     deployment.publish(pin=earlier[-1])
 

@@ -16,7 +16,8 @@ from bidshade.store import identity
 from bidshade.store.connection import UNAVAILABLE, Store
 
 T = TypeVar("T")
-DEFAULT_CONFIG, DEFAULT_DATA_DIR = Path("bidshade.toml"), Path("bidshade-data")
+DEFAULT_CONFIG = Path("bidshade.toml")
+DEFAULT_DATA_DIR = Path("bidshade-data")
 
 Config = Annotated[
     Path | None,
@@ -64,23 +65,30 @@ def with_store(
     url: str,
     settings: config.Settings,
     job: Callable[[Store], Awaitable[T]],
+    *,
+    read_only: bool = False,
     patience_seconds: float = 0,
     timeout_seconds: float = 30,
 ) -> T:
     """Run `job` on a Redis that agrees with the settings, waiting a while for one that is still starting."""
 
+    meet = identity.check if read_only else identity.claim
+    deadline = time.monotonic() + patience_seconds
+
+    async def wait_for(store: Store) -> None:
+        while True:
+            try:
+                return await meet(store, settings.currency)
+            except UNAVAILABLE:
+                if time.monotonic() >= deadline:
+                    raise
+                await asyncio.sleep(0.1)
+
     async def run() -> T:
-        store, deadline = Store(url, timeout_seconds), time.monotonic() + patience_seconds
+        store = Store(url, timeout_seconds)
         try:
-            while True:
-                try:
-                    await identity.check(store, settings.currency)
-                except UNAVAILABLE:
-                    if time.monotonic() >= deadline:
-                        raise
-                    await asyncio.sleep(0.1)
-                else:
-                    return await job(store)
+            await wait_for(store)
+            return await job(store)
         except UNAVAILABLE as error:
             raise RedisAwayError(f"cannot use Redis: {error}") from None
         finally:

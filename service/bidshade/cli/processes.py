@@ -9,10 +9,14 @@ import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
+from random import Random
 from types import FrameType
 from typing import Any
 
+from bidshade.bidder.setup import BidderSetup
 from bidshade.campaigns.campaign import Configuration
+from bidshade.clock import Clock
+from bidshade.store.connection import Store
 from bidshade.telemetry import Meter, start_logging
 
 _LAME_DUCK_SECONDS = 1
@@ -31,28 +35,23 @@ def _stop_with_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def run_bidder(
-    settings: Configuration,
-    filed: bool,
-    data_dir: Path,
-    redis_url: str,
-    public_url: str,
-    listener: socket.socket,
-    memory: Any,
-    row: int,
-) -> None:
-    """`filed` says whether `settings` came from a file, whose campaigns are then applied."""
+def run_bidder(setup: BidderSetup, redis_url: str, listener: socket.socket, meters: Any, row: int) -> None:
+    """`meters` is the shared memory of all the processes' counters, and `row` this one's."""
     import uvicorn
 
     from bidshade.api.app import App
     from bidshade.api.lean_protocol import LeanProtocol
-    from bidshade.api.service import Service
+    from bidshade.bidder.process import REDIS_TIMEOUT_SECONDS, BidderProcess
 
     start_logging()
     _stop_with_parent()
     # A thread that loads a model would otherwise hold bids up for 5 ms at a time.
     sys.setswitchinterval(0.0002)
-    app = App(lambda: Service(settings, data_dir, redis_url, public_url, Meter(memory, row), filed))
+
+    def make_process() -> BidderProcess:
+        return BidderProcess(setup, Store(redis_url, REDIS_TIMEOUT_SECONDS), Meter(meters, row), Clock(), Random())
+
+    app = App(make_process)
 
     class Server(uvicorn.Server):
         def handle_exit(self, sig: int, frame: FrameType | None) -> None:
@@ -88,15 +87,14 @@ def run_bidder(
 
 
 def run_worker(settings: Configuration, data_dir: Path, redis_url: str) -> None:
-    from bidshade.store.connection import Store
-    from bidshade.worker.loop import Worker
+    from bidshade.worker.process import Worker
 
     start_logging()
     _stop_with_parent()
 
     async def work() -> None:
         store = Store(redis_url, timeout_seconds=10)
-        task = asyncio.create_task(Worker(store, settings, data_dir).run())
+        task = asyncio.create_task(Worker(store, settings, data_dir, Clock()).run())
         for stop in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(stop, task.cancel)
         with suppress(asyncio.CancelledError):

@@ -14,7 +14,7 @@ from typing import Annotated, Any
 
 import typer
 
-from bidshade.api.sellers import sellers_by_code
+from bidshade.bidder.setup import BidderSetup
 from bidshade.campaigns.campaign import Configuration
 from bidshade.cli import options
 from bidshade.cli.options import DEFAULT_DATA_DIR, Config, DataDir, RedisUrl
@@ -22,6 +22,7 @@ from bidshade.cli.private_redis import PrivateRedis, private_redis, running_url
 from bidshade.cli.processes import run_bidder, run_worker
 from bidshade.config import secret_from_environment
 from bidshade.errors import InputError
+from bidshade.openrtb.sellers import sellers_by_code
 from bidshade.store import identity
 from bidshade.telemetry import CELLS, start_logging
 
@@ -66,8 +67,8 @@ def _meet_redis(url: str, settings: Configuration, data_dir: Path) -> None:
             url,
             settings,
             lambda store: identity.share_secrets(store, data_dir),
-            0 if known else _REDIS_PATIENCE_SECONDS,
-            2,
+            patience_seconds=0 if known else _REDIS_PATIENCE_SECONDS,
+            timeout_seconds=2,
         )
     except options.RedisAwayError as error:
         if not known:
@@ -114,7 +115,7 @@ def serve(
     no_worker: Annotated[bool, typer.Option("--no-worker", help="Leave learning to `bidshade worker`.")] = False,
 ) -> None:
     """Answer bid requests and notices, and learn from them."""
-    settings, filed = options.load_configuration(config), options.config_path(config) is not None
+    settings = options.load_configuration(config)
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(host, port, settings))
         options.prepare(data_dir)
@@ -124,16 +125,16 @@ def serve(
         _meet_redis(url, settings, data_dir)
         bound, port = listener.getsockname()[:2]
         address = f"http://[{bound}]:{port}" if ":" in bound else f"http://{bound}:{port}"
-        shared = (
-            settings,
-            filed,
-            data_dir,
-            url,
-            settings.public_url or address,
-            listener,
-            _SPAWN.RawArray("d", workers * CELLS),
+        setup = BidderSetup(
+            settings=settings,
+            has_config_file=options.config_path(config) is not None,
+            data_dir=data_dir,
+            public_url=settings.public_url or address,
         )
-        jobs: dict[str, Job] = {f"bidder-{row}": (run_bidder, (*shared, row)) for row in range(workers)}
+        meters = _SPAWN.RawArray("d", workers * CELLS)
+        jobs: dict[str, Job] = {
+            f"bidder-{row}": (run_bidder, (setup, url, listener, meters, row)) for row in range(workers)
+        }
         if not no_worker:
             jobs["worker"] = (run_worker, (settings, data_dir, url))
         _log.info(
@@ -151,5 +152,5 @@ def worker(config: Config = None, data_dir: DataDir = DEFAULT_DATA_DIR, redis_ur
     if url is None:
         raise InputError(f"give --redis-url: no `bidshade serve` is running a private Redis in {data_dir}")
     options.prepare(data_dir)
-    options.with_store(url, settings, lambda store: store.one(("EXISTS", "bidshade")), _REDIS_PATIENCE_SECONDS)
+    options.with_store(url, settings, lambda store: store.ping(), patience_seconds=_REDIS_PATIENCE_SECONDS)
     run_worker(settings, data_dir, url)

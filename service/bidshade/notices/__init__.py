@@ -1,1 +1,1 @@
-"""Reading and storing notices, and callback health."""
+"""Reading and storing notices, and callback health. `intake.py` is the place to start."""

@@ -34,6 +34,7 @@ class NoBid(StrEnum):
     DEAL = auto()
     # The bidder's state
     PAUSED = auto()
+    OUT_OF_FLIGHT = auto()
     BUDGET_SPENT = auto()
     NO_LEASE = auto()
     NO_SURPLUS = auto()

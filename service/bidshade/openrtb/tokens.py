@@ -13,15 +13,31 @@ from zlib import crc32
 from msgspec import Struct
 
 VERSION = 1
-TEST, BILLS, PROBE = 0x10, 0x20, 0x40
-"""Flags. The low four bits beside them hold the channel and the media type."""
+
+# A token's flags. The low four bits hold its traffic code.
+TRAFFIC = 0x0F
+TEST = 0x10
+"""The request was a test, so the bid costs nothing."""
+BILLS = 0x20
+"""A win is refunded unless a billing notice follows it."""
+PROBE = 0x40
+"""The bid tests whether notices arrive."""
+
 CHANNELS = ("site", "app", "other")
 MEDIA = ("banner", "video", "audio", "native")
+TRAFFIC_CODES = {
+    (channel, media): channel_number * len(MEDIA) + media_number
+    for channel_number, channel in enumerate(CHANNELS)
+    for media_number, media in enumerate(MEDIA)
+}
+TRAFFIC_SUFFIXES = {code: f"/{channel}/{media}" for (channel, media), code in TRAFFIC_CODES.items()}
+
 SEQUENCE_BITS = 16
-"""A bid's id is its lease's id followed by its number within the lease."""
+"""A bid's id is its lease's id, followed by this many bits for its number within the lease."""
+BIDS_A_LEASE = 1 << SEQUENCE_BITS
 
 _BID = struct.Struct("<BBIHQQIQH")
-_CLICK = struct.Struct("<QIBf")
+_CLICK = struct.Struct("<QIBfx")  # The last byte spares base64 its padding.
 _MAC_BYTES = 10
 _MAX_CHARACTERS = 128
 _TO_URL = bytes.maketrans(b"+/", b"-_")
@@ -47,6 +63,7 @@ class Token(Struct, gc=False):
     price_micros: int
     """In the account's currency."""
     day: int
+    """The campaign's budget day."""
     partition: int
     quantity: int
     campaign: int
@@ -54,6 +71,7 @@ class Token(Struct, gc=False):
     exchange: int
     currency: int
     click: Click | None = None
+    """Only in the token of a click link."""
 
     @property
     def expires(self) -> int:
@@ -68,13 +86,9 @@ def currency_code(currency: str) -> int:
     return int(currency, 36)
 
 
-def traffic_code(channel: str, media: str) -> int:
-    return CHANNELS.index(channel) << 2 | MEDIA.index(media)
-
-
 def traffic_kind(exchange: str, flags: int) -> str:
-    """The unit in which broken callbacks are noticed, such as `default/site/banner`."""
-    return f"{exchange}/{CHANNELS[flags >> 2 & 3]}/{MEDIA[flags & 3]}"
+    """The unit in which callbacks are judged, such as `default/site/banner`."""
+    return exchange + TRAFFIC_SUFFIXES[flags & TRAFFIC]
 
 
 class Signer:
@@ -83,20 +97,8 @@ class Signer:
     def __init__(self, keys: Sequence[str]) -> None:
         self._macs = [blake2b(key=blake2b(key.encode()).digest(), digest_size=_MAC_BYTES) for key in keys]
 
-    def sign(self, t: Token) -> str:
-        body = _BID.pack(
-            VERSION,
-            t.flags,
-            t.closes,
-            t.horizon_minutes,
-            t.id,
-            t.price_micros << 24 | t.day << 8 | t.partition,
-            t.quantity,
-            t.campaign << 16 | t.exchange,
-            t.currency,
-        )
-        if click := t.click:
-            body += _CLICK.pack(click.ad, click.page, click.arm, click.arm_probability) + b"\0"  # No base64 padding.
+    def sign(self, token: Token) -> str:
+        body = _pack(token)
         mac = self._macs[0].copy()
         mac.update(body)
         return binascii.b2a_base64(body + mac.digest(), newline=False).translate(_TO_URL).decode()
@@ -109,18 +111,50 @@ class Signer:
             raw = binascii.a2b_base64(text.encode().translate(_FROM_URL), strict_mode=True)
         except ValueError:
             return None
-        body, given = raw[:-_MAC_BYTES], raw[-_MAC_BYTES:]
+        body, signature = raw[:-_MAC_BYTES], raw[-_MAC_BYTES:]
         for keyed in self._macs:
             mac = keyed.copy()
             mac.update(body)
-            if compare_digest(mac.digest(), given):
+            if compare_digest(mac.digest(), signature):
                 return _unpack(body) if body[0] == VERSION else None
         return None
 
 
+def _pack(token: Token) -> bytes:
+    # Fields of odd widths share a 64-bit word: 40, 16 and 8 bits in one, and 48 and 16 in the other.
+    price_day_partition = token.price_micros << 24 | token.day << 8 | token.partition
+    campaign_exchange = token.campaign << 16 | token.exchange
+    body = _BID.pack(
+        VERSION,
+        token.flags,
+        token.closes,
+        token.horizon_minutes,
+        token.id,
+        price_day_partition,
+        token.quantity,
+        campaign_exchange,
+        token.currency,
+    )
+    click = token.click
+    if click is None:
+        return body
+    return body + _CLICK.pack(click.ad, click.page, click.arm, click.arm_probability)
+
+
 def _unpack(body: bytes) -> Token:
-    _, flags, closes, horizon, bid_id, priced, quantity, owners, currency = _BID.unpack_from(body)
-    click = Click(*_CLICK.unpack_from(body, _BID.size)) if len(body) > _BID.size else None
-    price, day, partition = priced >> 24, priced >> 8 & 0xFFFF, priced & 0xFF
-    campaign, exchange = owners >> 16, owners & 0xFFFF
-    return Token(flags, closes, horizon, bid_id, price, day, partition, quantity, campaign, exchange, currency, click)
+    fields = _BID.unpack_from(body)
+    _, flags, closes, horizon_minutes, bid_id, price_day_partition, quantity, campaign_exchange, currency = fields
+    return Token(
+        flags=flags,
+        closes=closes,
+        horizon_minutes=horizon_minutes,
+        id=bid_id,
+        price_micros=price_day_partition >> 24,
+        day=price_day_partition >> 8 & 0xFFFF,
+        partition=price_day_partition & 0xFF,
+        quantity=quantity,
+        campaign=campaign_exchange >> 16,
+        exchange=campaign_exchange & 0xFFFF,
+        currency=currency,
+        click=Click(*_CLICK.unpack_from(body, _BID.size)) if len(body) > _BID.size else None,
+    )

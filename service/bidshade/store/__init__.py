@@ -1,1 +1,1 @@
-"""All Redis keys and scripts, and the files on disk."""
+"""Redis connections, keys and streams, and the spool and the archive on disk."""

@@ -6,6 +6,7 @@ so a row is archived once whatever stops in between.
 
 import io
 import shutil
+import time
 from collections import defaultdict
 from contextlib import suppress
 from datetime import date
@@ -16,7 +17,9 @@ import polars as pl
 from bidshade.errors import InputError
 from bidshade.store.files import sync, write_durably
 
-VERSION = 1
+VERSION = 2
+_ADDED_COLUMNS = {"decisions": {"decision_id": pl.UInt64}, "corrections": {}}
+"""Since version 1. They are null in older rows."""
 DECISIONS, CORRECTIONS = "decisions", "corrections"
 CORRECTABLE = ("silent", "outbid", "unreported")
 """The outcomes that a late one replaces. Labelling the late wins of an outage, say, would skew the sample."""
@@ -49,11 +52,11 @@ class Archive:
             file.rename(folder / f"{name}.parquet")
         sync(folder)
 
-    def discard_abandoned(self, now: float) -> None:
+    def discard_abandoned(self) -> None:
         """Call it once all committed files are admitted. What is left belongs to a join that was done again."""
         for file in self._staging.iterdir():
             with suppress(FileNotFoundError):
-                if file.stat().st_mtime < now - 86400:
+                if file.stat().st_mtime < time.time() - 86400:
                     file.unlink()
 
     def delete_before(self, first_kept: date) -> None:
@@ -66,15 +69,20 @@ def _scan(folder: Path, table: str) -> pl.LazyFrame | None:
     files = sorted(folder.glob(f"{table}/date=*/*.parquet"))
     if not files:
         return None
-    frame = pl.scan_parquet(files, hive_partitioning=False, glob=False)
-    if (newest := frame.select(pl.col("format_version").max()).collect().item()) > VERSION:
+    schema = pl.read_parquet_schema(files[0]) | _ADDED_COLUMNS[table]
+    frame = pl.scan_parquet(
+        files, schema=schema, missing_columns="insert", extra_columns="ignore", hive_partitioning=False, glob=False
+    )
+    newest = frame.select(pl.col("format_version").max()).collect().item()
+    if newest > VERSION:
         raise InputError(f"{folder} has format version {newest}, and this bidshade reads {VERSION}; upgrade it")
     return frame
 
 
 def scan(folder: Path) -> pl.LazyFrame:
     """Every decision in `<data-dir>/archive`, with its late outcome applied."""
-    decisions, corrections = _scan(folder, DECISIONS), _scan(folder, CORRECTIONS)
+    decisions = _scan(folder, DECISIONS)
+    corrections = _scan(folder, CORRECTIONS)
     if decisions is None:
         raise InputError(f"{folder} holds no archived decisions")
     if corrections is None:

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterable
 
 from bidshade.campaigns.campaign import Campaign
+from bidshade.errors import InputError
 from bidshade.store import keys
 from bidshade.store.connection import Script, Store
 
-_CHANGE = Script("campaigns")
+MAX_CAMPAIGNS = 10_000
+_CHANGE = Script(__package__, "campaigns")
 _KEYS = (keys.STATE, keys.CAMPAIGNS, keys.FILED_CAMPAIGNS)
 
 
@@ -33,6 +35,17 @@ async def edit(store: Store, name: str, change: Callable[[Campaign | None], Camp
             return campaign
 
 
+async def put(store: Store, campaign: Campaign) -> None:
+    is_full = await store.one(("HLEN", keys.CAMPAIGNS)) >= MAX_CAMPAIGNS
+
+    def replace(old: Campaign | None) -> Campaign:
+        if old is None and is_full:
+            raise InputError(f"the limit is {MAX_CAMPAIGNS} campaigns")
+        return campaign
+
+    await edit(store, campaign.id, replace)
+
+
 async def read(store: Store, name: str) -> Campaign | None:
     stored = await store.one(("HGET", keys.CAMPAIGNS, name))
     return Campaign.model_validate_json(stored) if stored else None
@@ -46,7 +59,3 @@ async def definitions(store: Store) -> list[bytes]:
 
 async def read_all(store: Store) -> list[Campaign]:
     return [Campaign.model_validate_json(text) for text in await definitions(store)]
-
-
-async def count(store: Store) -> int:
-    return int(await store.one(("HLEN", keys.CAMPAIGNS)))

@@ -25,15 +25,16 @@ _SOURCES: dict[str, str] = {}
 
 
 class Script:
-    """Files of `lua/`, joined. The script finds its arguments, already unpacked, in the table `args`."""
+    """Files of a package's `lua/` folder, joined. The script finds its named arguments in the table `args`."""
 
-    def __init__(self, *names: str) -> None:
-        parts = [files(__package__).joinpath("lua", f"{name}.lua").read_text() for name in names]
+    def __init__(self, package: str, *names: str) -> None:
+        parts = [files(package).joinpath("lua", f"{name}.lua").read_text() for name in names]
         source = "\n".join(["local args = cmsgpack.unpack(ARGV[1])", *parts])
         self._sha = sha1(source.encode(), usedforsecurity=False).hexdigest()
         _SOURCES[self._sha] = source
 
     def __call__(self, keys: Sequence[str], *blobs: bytes, **args: Any) -> Command:
+        """The blobs are `ARGV[2]` and on. A struct among the arguments arrives as a table of its fields."""
         return ("EVALSHA", self._sha, len(keys), *keys, msgpack.encode(args), *blobs)
 
 
@@ -60,13 +61,24 @@ async def _pipeline(client: Redis | RedisCluster, commands: Sequence[Command]) -
     return list(await pipeline.execute(raise_on_error=False))
 
 
+def _first_key(command: Command) -> str:
+    key: str = command[3] if command[0] in ("EVAL", "EVALSHA") else command[1]
+    return key
+
+
+def _with_source(call: Command) -> Command:
+    """A script's call, for a server that does not know the script yet."""
+    _, sha, *arguments = call
+    return ("EVAL", _SOURCES[sha], *arguments)
+
+
 async def _scatter(cluster: RedisCluster, commands: Sequence[Command]) -> list[Any]:
     """A pipeline for each node. In a shared one, a dead node would hide the leases that the others granted."""
     await cluster.initialize()
     places: defaultdict[str, list[int]] = defaultdict(list)
     for place, command in enumerate(commands):
-        key = command[3 if command[0] in ("EVAL", "EVALSHA") else 1]
-        places[cluster.nodes_manager.get_node_from_slot(cluster.keyslot(key)).name].append(place)
+        node = cluster.nodes_manager.get_node_from_slot(cluster.keyslot(_first_key(command)))
+        places[node.name].append(place)
     replies: list[Any] = [None] * len(commands)
 
     async def send(group: list[int]) -> None:
@@ -95,10 +107,12 @@ class Store:
         }
         self._single = _single_client(url, self._options)
         self._cluster: RedisCluster | None = None
-        self._knows_topology = self._has_tried = False
+        self._knows_topology = False
+        self._has_tried = False
 
     async def _connect(self) -> None:
-        is_first, self._has_tried = not self._has_tried, True
+        is_first = not self._has_tried
+        self._has_tried = True
         try:
             clustered = (await self._single.info("cluster")).get("cluster_enabled")
         except AuthenticationError as error:
@@ -126,13 +140,15 @@ class Store:
         if not self._knows_topology:
             await self._connect()
         replies = await self._send(commands)
-        if unknown := [i for i, reply in enumerate(replies) if isinstance(reply, NoScriptError)]:
-            again = await self._send([("EVAL", _SOURCES[commands[i][1]], *commands[i][2:]) for i in unknown])
-            for i, reply in zip(unknown, again, strict=True):
-                replies[i] = reply
+        unknown = [place for place, reply in enumerate(replies) if isinstance(reply, NoScriptError)]
+        if unknown:
+            again = await self._send([_with_source(commands[place]) for place in unknown])
+            for place, reply in zip(unknown, again, strict=True):
+                replies[place] = reply
         return replies
 
     async def run(self, commands: Sequence[Command]) -> list[Any]:
+        """One round trip, which raises the first failure."""
         replies = await self.attempt(commands)
         for reply in replies:
             if isinstance(reply, Exception):
@@ -141,6 +157,9 @@ class Store:
 
     async def one(self, command: Command) -> Any:
         return (await self.run([command]))[0]
+
+    async def ping(self) -> None:
+        await self.one(("EXISTS", "bidshade"))  # A Cluster needs a key to route by.
 
     async def close(self) -> None:
         await self._single.aclose()

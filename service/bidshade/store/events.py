@@ -10,15 +10,24 @@ from msgspec import Struct, msgpack
 from bidshade.auction.money import ONE_IMPRESSION
 from bidshade.errors import InputError
 from bidshade.openrtb.tokens import Click
-from bidshade.store.ledger import Posting
 
 VERSION = 1
+"""Structs are stored as arrays: a new field goes last, with a default."""
+_SMALLEST_COMPRESSED = 2000
+"""Setting up a compressor costs more than it saves on fewer bytes."""
+
+
+class NoticeKind(IntEnum):
+    WIN, BILL, LOSS, CLICK = range(4)
 
 
 class Mode(IntEnum):
     """How a price was chosen."""
 
     SHADE, EXPLORE, VALUE, FIXED, PROBE, SHADOW = range(6)
+
+
+MODE_NAMES = [mode.name.lower() for mode in Mode]
 
 
 class Verdict(IntEnum):
@@ -31,6 +40,7 @@ class Record(Struct, array_like=True, gc=False):
     """A decision, as it was made. It holds no address, user id or device id."""
 
     id: int
+    """The bid's id, which its notices carry."""
     time: float
     features: bytes
     value_micros: int
@@ -43,7 +53,7 @@ class Record(Struct, array_like=True, gc=False):
     shaded_win_probability: float
     model_version: int
     request_id: str
-    # The rest is known only for OpenRTB.
+    # From here to `arm_probability`, known only for OpenRTB.
     imp_id: str = ""
     exchange: str = ""
     flags: int = 0
@@ -54,9 +64,13 @@ class Record(Struct, array_like=True, gc=False):
     choice_probability: float = 1.0
     arm: int = 0
     arm_probability: float = 1.0
+    decision_id: int = 0
+    """What the choice of ad and exploration drew from."""
 
 
 class Outcome(Struct, array_like=True, gc=False):
+    """What one notice means for labels."""
+
     id: int
     verdict: int
     bid_micros: int
@@ -71,6 +85,23 @@ class Outcome(Struct, array_like=True, gc=False):
     click: Click | None = None
 
 
+class Posting(Struct, array_like=True, gc=False):
+    """What one notice means for the ledger."""
+
+    kind: int
+    campaign: int
+    bid_id: int
+    day: int
+    reserved_nanos: int
+    amount_nanos: int
+    """Negative when the notice had no usable price."""
+    late: bool
+    bill_by: int
+    """When a win that was not billed is refunded; 0 where wins are final."""
+    forget_at: int
+    """When the duplicate check ends: well after the token has expired."""
+
+
 class Notice(Struct, array_like=True, gc=False):
     received: float
     partition: int
@@ -81,12 +112,13 @@ class Notice(Struct, array_like=True, gc=False):
 
 def pack(events: Sequence[Struct]) -> bytes:
     body = msgpack.encode(events)
-    # Setting up a compressor costs more than it saves on a few events.
-    compress = len(body) > 2000
-    return bytes((VERSION, compress)) + (zstandard.compress(body, 1) if compress else body)
+    if len(body) <= _SMALLEST_COMPRESSED:
+        return bytes((VERSION, False)) + body
+    return bytes((VERSION, True)) + zstandard.compress(body, 1)
 
 
 def unpack(data: bytes, as_type: Any = Any) -> Any:
-    if data[0] != VERSION:
-        raise InputError(f"events have format version {data[0]}, and this bidshade reads {VERSION}; upgrade it")
-    return msgpack.decode(zstandard.decompress(data[2:]) if data[1] else data[2:], type=as_type)
+    version, is_compressed, body = data[0], data[1], data[2:]
+    if version != VERSION:
+        raise InputError(f"events have format version {version}, and this bidshade reads {VERSION}; upgrade it")
+    return msgpack.decode(zstandard.decompress(body) if is_compressed else body, type=as_type)

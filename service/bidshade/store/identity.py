@@ -27,12 +27,22 @@ async def _agree(store: Store, proposed: dict[str, str]) -> dict[str, str]:
     return {field: value.decode() for field, value in zip(proposed, agreed, strict=True)}
 
 
+def _compare(stored: dict[str, str], currency: str) -> None:
+    if int(stored.get("format", keys.FORMAT)) != keys.FORMAT:
+        raise InputError(f"Redis holds format {stored['format']}, and this bidshade reads {keys.FORMAT}; upgrade it")
+    if stored.get("currency", currency) != currency:
+        raise InputError(f"currency: Redis holds money in {stored['currency']}, and the configuration says {currency}")
+
+
 async def check(store: Store, currency: str) -> None:
-    agreed = await _agree(store, {"format": str(keys.FORMAT), "currency": currency})
-    if int(agreed["format"]) != keys.FORMAT:
-        raise InputError(f"Redis holds format {agreed['format']}, and this bidshade reads {keys.FORMAT}; upgrade it")
-    if agreed["currency"] != currency:
-        raise InputError(f"currency: Redis holds money in {agreed['currency']}, and the configuration says {currency}")
+    """Raise InputError unless Redis agrees with this process. It only reads."""
+    stored = await store.one(("HGETALL", keys.IDENTITY))
+    _compare({field.decode(): value.decode() for field, value in stored.items()}, currency)
+
+
+async def claim(store: Store, currency: str) -> None:
+    """As `check`, and an empty Redis takes this process's format and currency."""
+    _compare(await _agree(store, {"format": str(keys.FORMAT), "currency": currency}), currency)
 
 
 def _saved(data_dir: Path) -> dict[str, str]:
@@ -42,9 +52,9 @@ def _saved(data_dir: Path) -> dict[str, str]:
 async def share_secrets(store: Store, data_dir: Path) -> None:
     """Copy the generated secrets to the data folder, so that notices can be verified while Redis is away."""
     saved = _saved(data_dir)
-    for name, secret in (
-        await _agree(store, {n: saved.get(n) or secrets.token_urlsafe(32) for n in _GENERATED})
-    ).items():
+    proposed = {name: saved.get(name) or secrets.token_urlsafe(32) for name in _GENERATED}
+    agreed = await _agree(store, proposed)
+    for name, secret in agreed.items():
         if saved.get(name) != secret:
             write_durably(data_dir / name, secret.encode())
 

@@ -12,7 +12,7 @@ from bidshade.errors import InputError
 from bidshade.store import keys
 from bidshade.store.connection import Script, Store
 
-_PUBLISH = Script("publish")
+_PUBLISH = Script(__package__, "publish")
 
 
 class Header(Struct, frozen=True):
@@ -28,7 +28,7 @@ class Header(Struct, frozen=True):
     rejected_models: int = 0
     checksums: dict[str, int] = {}
     cursors: dict[int, str] = {}
-    """The last lesson learned from each partition."""
+    """The last training batch learned from each partition."""
 
 
 class ModelNote(Struct):
@@ -78,30 +78,43 @@ async def read(store: Store) -> Release:
 
 async def read_learning(store: Store) -> tuple[Header, bytes | None, bytes | None]:
     """The learner's state and the click table as of the header's round. A damaged one is given up."""
-    header, parts = await _fetch(store, "learner", "clicks")
-    for place, name in enumerate(("learner", "clicks")):
-        if not _is_intact(header, name, parts[place]):
-            logging.getLogger(__name__).error("the stored %s state is damaged, so it starts afresh", name)
-            parts[place] = None
-    return header, parts[0], parts[1]
+    header, (learner, clicks) = await _fetch(store, "learner", "clicks")
+
+    def if_intact(part: str, data: bytes | None) -> bytes | None:
+        if _is_intact(header, part, data):
+            return data
+        logging.getLogger(__name__).error("the stored %s state is damaged, so it starts afresh", part)
+        return None
+
+    return header, if_intact("learner", learner), if_intact("clicks", clicks)
+
+
+def _note_for_script(note: ModelNote, model: bytes) -> dict[str, object]:
+    return {"version": note.version, "note": json.encode(replace(note, checksum=crc32(model))).decode()}
 
 
 async def publish(
     store: Store, release: Release, learner: bytes, added: Sequence[tuple[ModelNote, bytes]]
 ) -> Header | None:
     """None if another process published this round first. An empty `learner` keeps the stored one."""
-    parts = {"model": release.model, "plan": release.plan, "clicks": release.clicks} | (
-        {"learner": learner} if learner else {}
-    )
-    header = replace(release.header, checksums=release.header.checksums | {name: crc32(p) for name, p in parts.items()})
+    parts = {"model": release.model, "plan": release.plan, "clicks": release.clicks}
+    if learner:
+        parts["learner"] = learner
+    checksums = release.header.checksums | {name: crc32(part) for name, part in parts.items()}
+    header = replace(release.header, checksums=checksums)
     command = _PUBLISH(
         (keys.STATE, keys.RELEASE, keys.MODELS, keys.MODEL_NOTES, keys.EXPLORATION),
-        *(json.encode(header), release.plan, release.clicks, release.model, learner, *(model for _, model in added)),
+        json.encode(header),
+        release.plan,
+        release.clicks,
+        release.model,
+        learner,
+        *(model for _, model in added),
         round=header.round,
-        live=header.model_version,
-        trained=header.trained_version,
-        newest=header.newest_version,
-        added=[(note.version, json.encode(replace(note, checksum=crc32(model))).decode()) for note, model in added],
+        live_version=header.model_version,
+        trained_version=header.trained_version,
+        newest_version=header.newest_version,
+        added=[_note_for_script(note, model) for note, model in added],
     )
     return header if await store.one(command) else None
 

@@ -35,8 +35,16 @@ class Spool:
         except OSError:
             self._lock.close()
             raise
-        self.unsent_records = memoryview(mmap.mmap(self._lock.fileno(), 8)).cast("q")
-        """One number: the bid records that have not reached Redis. It outlives a killed owner, to be counted."""
+        self._unsent_records = memoryview(mmap.mmap(self._lock.fileno(), 8)).cast("q")
+
+    @property
+    def unsent_records(self) -> int:
+        """The owner's bid records that have not reached Redis. The number outlives a killed owner, to be counted."""
+        return self._unsent_records[0]
+
+    @unsent_records.setter
+    def unsent_records(self, count: int) -> None:
+        self._unsent_records[0] = count
 
     @classmethod
     def create(cls, root: Path) -> Self:
@@ -46,7 +54,8 @@ class Spool:
         write_durably(draft / "lock", bytes(8))
         spool = cls(draft)
         # Others see the folder only once it is locked.
-        spool.folder, spool.name = draft.rename(root / name), name
+        spool.folder = draft.rename(root / name)
+        spool.name = name
         sync(root)
         return spool
 
@@ -64,9 +73,9 @@ class Spool:
         return sum(1 for pattern in ("*/*.notices", "*.unreadable") for _ in root.glob(pattern))
 
     def write(self, notices: Sequence[Notice]) -> None:
-        write_durably(
-            self.folder / f"{int(notices[0].received * 1e6)}-{uuid.uuid4().hex[:8]}.notices", events.pack(notices)
-        )
+        received_microseconds = int(notices[0].received * 1e6)
+        file = self.folder / f"{received_microseconds}-{uuid.uuid4().hex[:8]}.notices"
+        write_durably(file, events.pack(notices))
 
     def files(self) -> list[Path]:
         return sorted(self.folder.glob("*.notices"))

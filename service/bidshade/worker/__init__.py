@@ -1,1 +1,1 @@
-"""Joins bids with outcomes and runs the rounds."""
+"""Joins bids with outcomes and runs the rounds. `process.py` is the place to start."""

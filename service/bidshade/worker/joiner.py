@@ -4,85 +4,72 @@ import asyncio
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
-from time import time
 
-import polars as pl
-
-from bidshade.auction.money import ONE_IMPRESSION
-from bidshade.campaigns.campaign import stable_key
+from bidshade.clock import Clock
 from bidshade.config import Settings
-from bidshade.openrtb.tokens import SEQUENCE_BITS
-from bidshade.store import ledger, presence, streams, traffic
+from bidshade.notices.callbacks import silence
+from bidshade.notices.callbacks.health import CallbackHealth
+from bidshade.store import streams
 from bidshade.store.archive import CORRECTIONS, DECISIONS, Archive
 from bidshade.store.connection import Store
-from bidshade.store.presence import Fleet
-from bidshade.store.traffic import Kind
-from bidshade.worker import accounts, join, lessons
+from bidshade.store.fleet import Fleet, NoticeGap, read_notice_gaps
+from bidshade.worker import archive_rows, join, labels, totals, training_batches
 from bidshade.worker.join import Matched
+
+_ROUNDS_OF_BATCHES_KEPT = 4
 
 
 class Joiner:
-    def __init__(self, store: Store, settings: Settings, data_dir: Path) -> None:
+    def __init__(self, store: Store, settings: Settings, data_dir: Path, clock: Clock) -> None:
         self._store = store
+        self._clock = clock
         self.archive = Archive(data_dir)
-        shortest = min(settings.notice_window_seconds, *map(settings.window, settings.exchanges))
-        self.interval_seconds = min(30, max(0.5, min(settings.round_seconds / 2, shortest / 4)))
+        shortest_window = min(settings.notice_window_seconds, *map(settings.window, settings.exchanges))
+        self.interval_seconds = min(30, max(0.5, min(settings.round_seconds / 2, shortest_window / 4)))
         """Long enough to make few archive files, and short enough not to hold up a round or a reservation."""
-        joins_a_round = settings.round_seconds / max(1, self.interval_seconds)
-        self._rows_a_join = max(
-            100,
-            int(lessons.ROWS_A_ROUND / max(1, joins_a_round) / min(settings.partitions, max(1, self.interval_seconds))),
-        )
-        self._lessons_kept = 100 + int(4 * joins_a_round)
+
+        # A bidder fills one partition a second, so a shorter interval finds no more of them filled.
+        seconds_a_join = max(1, self.interval_seconds)
+        joins_a_round = settings.round_seconds / seconds_a_join
+        batches_a_round = max(1, joins_a_round) * min(settings.partitions, seconds_a_join)
+        self._rows_a_batch = max(100, int(training_batches.ROWS_A_ROUND / batches_a_round))
+        self._batches_kept = 100 + int(_ROUNDS_OF_BATCHES_KEPT * joins_a_round)
 
     async def join(self, partition: int, fleet: Fleet) -> int:
         """Join the partition's next batches, and return the last second that is now complete."""
-        through, batches = await streams.due(self._store, partition, fleet.closed)
-        if batches:
-            matched = await asyncio.to_thread(join.match, batches)
-            kinds = await self._watch_for_silence(partition, matched.decisions)
-            gaps = await presence.read_gaps(self._store, fleet)
-            name = f"{batches[0].closes}-{partition}-{uuid.uuid4().hex[:12]}"
-            lesson, totals = await asyncio.to_thread(self._stage, name, matched, kinds, gaps)
-            staged = name if name in self.archive.staged() else None
-            await streams.commit(self._store, partition, batches, staged, lesson, totals, self._lessons_kept)
-            await self.admit_committed()
+        through, batches = await streams.due(self._store, partition, fleet.stored_through)
+        if not batches:
+            return through
+        matched = await asyncio.to_thread(join.match, batches)
+        kinds = await silence.watch(self._store, partition, matched.decisions)
+        gaps = await read_notice_gaps(self._store, fleet)
+        name = f"{batches[0].closes}-{partition}-{uuid.uuid4().hex[:12]}"
+        training_batch, sums = await asyncio.to_thread(self._label_and_stage, name, matched, kinds, gaps)
+        await streams.commit(
+            self._store,
+            partition,
+            batches,
+            staged_name=name if name in self.archive.staged() else None,
+            training_batch=training_batch,
+            training_batches_kept=self._batches_kept,
+            totals=sums,
+        )
+        await self.admit_committed()
         return through
 
-    async def _watch_for_silence(self, partition: int, decisions: pl.DataFrame) -> list[Kind]:
-        kinds, _ = traffic.read(await self._store.one(traffic.look()))
-        unanswered = (
-            decisions.filter(join.is_unanswered(kinds))
-            .group_by("kind", "closes")
-            .agg(pl.col("win_probability").sum(), first=pl.col("time").min(), last=pl.col("time").max())
-        )
-        if unanswered.is_empty():
-            return kinds
-        kinds, _ = traffic.read(await self._store.one(traffic.tally(partition, unanswered.sort("closes").rows())))
-        held = (
-            decisions.filter(join.is_suspect(kinds))
-            .group_by("campaign", pl.col("id") // (1 << SEQUENCE_BITS), "kind", pl.lit(partition), "closes")
-            .agg((pl.col("price_micros") * (pl.col("quantity") / ONE_IMPRESSION)).ceil().sum(), pl.col("time").max())
-        )
-        await self._store.run([ledger.keep(stable_key(name), *rest) for name, *rest in held.sort("closes").rows()])
-        return kinds
-
-    def _stage(
-        self, name: str, matched: Matched, kinds: Sequence[Kind], gaps: Sequence[tuple[float, float]]
+    def _label_and_stage(
+        self, name: str, matched: Matched, kinds: Sequence[CallbackHealth], gaps: Sequence[NoticeGap]
     ) -> tuple[bytes, dict[str, float]]:
-        decisions, corrections = join.label(matched.decisions, kinds, gaps), join.correct(matched.strays)
-        ads = lessons.ad_events(decisions, matched.strays)
-        self.archive.stage(name, DECISIONS, accounts.for_archive(decisions))
-        self.archive.stage(name, CORRECTIONS, accounts.for_archive(corrections.with_columns(time=time())))
-        totals = accounts.totals(decisions) | {
-            "clicks": float(ads["clicked"].sum()),
-            "corrections": float(corrections["relabels"].sum()),
-            "unmatched": len({stray.id for stray in matched.strays if stray.first and not stray.late}),
-        }
-        return lessons.write(decisions, corrections, ads, self._rows_a_join), totals
+        decisions = labels.label(silence.mark_unheard(matched.decisions, kinds), gaps)
+        corrections = labels.corrections(matched.strays)
+        ad_events = training_batches.ad_events(decisions, matched.strays)
+        self.archive.stage(name, DECISIONS, archive_rows.of_decisions(decisions))
+        self.archive.stage(name, CORRECTIONS, archive_rows.of_corrections(corrections, self._clock.time()))
+        training_batch = training_batches.write(decisions, corrections, ad_events, self._rows_a_batch)
+        return training_batch, totals.of_join(decisions, corrections, ad_events, matched.strays)
 
     async def admit_committed(self) -> None:
-        """Also finishes what a killed worker on this disk had committed."""
+        """Move staged files into the archive. This also finishes what a killed worker on this disk had committed."""
         for name, files in self.archive.staged().items():
             partition = int(name.split("-")[1])
             if await streams.is_committed(self._store, partition, name):

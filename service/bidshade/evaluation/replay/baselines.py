@@ -11,6 +11,7 @@ import numpy as np
 
 from bidshade.auction.curves import Floats, step_above
 from bidshade.auction.labels import UNKNOWN, Micros, intervals
+from bidshade.bidder.record import record_columns
 from bidshade.evaluation.replay.results import Feedback, Figures, Start
 from bidshade.shading.rows import Auctions, Rows
 
@@ -34,17 +35,9 @@ def outcomes(auctions: Auctions, price: Micros, feedback: Feedback) -> Rows:
     won = price > auctions.to_beat
     outbid = (price > 0) & ~won
     reported_price = auctions.to_beat if feedback == "price" else np.full(len(price), UNKNOWN)
-    low, high = intervals(price, won, outbid, reported_price)
-    return Rows(
-        ids=auctions.ids,
-        features=auctions.features,
-        value=auctions.value,
-        floor=auctions.floor,
-        price=price,
-        low=low,
-        high=high,
-        weight=np.ones(len(price), np.float32),
-    )
+    rows = record_columns(auctions, price)
+    rows.low, rows.high = intervals(price, won, outbid, reported_price)
+    return rows
 
 
 def past_log(auctions: Auctions, start: Start, feedback: Feedback, step: int, random: np.random.Generator) -> Rows:

@@ -1,4 +1,4 @@
-"""Replay: the service's own decision function, trainer and planner, run over a log."""
+"""Replay: the service's own price and record stages, trainer and planner, run over a log."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -8,13 +8,15 @@ from math import ceil
 import numpy as np
 
 from bidshade.auction.money import to_nanos
+from bidshade.bidder.price import shade
+from bidshade.bidder.record import record_columns
 from bidshade.errors import InputError
 from bidshade.evaluation.replay import scoring
 from bidshade.evaluation.replay.baselines import outcomes, past_log
 from bidshade.evaluation.replay.results import Calibration, Result, Run
 from bidshade.rounds import planner
 from bidshade.rounds.learner import Learner
-from bidshade.shading.decision import Decisions, decide
+from bidshade.shading.decision import Decisions
 from bidshade.shading.exploration.allowance import Allowance
 from bidshade.shading.inference import CHUNK, chunks
 from bidshade.shading.policy import Policy
@@ -112,7 +114,7 @@ def _bid_live(policy: Policy, auctions: Auctions, run: Run) -> _RoundBids:
     parts = []
     for part in chunks(len(auctions), auctions_per_grant):
         allowance.granted = budget_so_far_nanos()
-        parts.append(decide(policy, allowance, auctions.take(part), run.step_micros))
+        parts.append(shade(auctions.take(part), policy, allowance, run.step_micros).decisions)
     return _RoundBids(decisions=Decisions.concat(parts), budget_nanos=budget_so_far_nanos())
 
 
@@ -120,11 +122,11 @@ def _bid_with_lookahead(policy: Policy, auctions: Auctions, run: Run, learner: L
     """Bid as the CeBE paper does: plan from the round's own requests, and grant the whole budget at once."""
     # Rows without bids have no labels, so the planner sees the requests but not their prices.
     no_bids = np.zeros(len(auctions), np.int64)
-    unlabelled = outcomes(auctions, no_bids, "binary")
+    unlabelled = record_columns(auctions, no_bids)
     traffic = sample(unlabelled, planner.SAMPLE, np.random.default_rng(run.seed))
     plan = learner.plan(policy.model, traffic, BATCH_ANCHORS)
 
     unpaced = Policy(policy.model, replace(plan, slack_nanos=_UNLIMITED_SLACK_NANOS))
     budget_nanos = int(plan.budget_nanos)
-    decisions = decide(unpaced, Allowance(granted=budget_nanos), auctions, run.step_micros)
+    decisions = shade(auctions, unpaced, Allowance(granted=budget_nanos), run.step_micros).decisions
     return _RoundBids(decisions=decisions, budget_nanos=budget_nanos)

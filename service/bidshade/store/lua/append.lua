@@ -1,12 +1,17 @@
 -- Add one batch of events to a partition, indexed by the second in which its window closes.
-local events, due, totals, sender = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local size = #ARGV[2] + 200
+local events, due, totals, last_sent = unpack(KEYS)
+local data = ARGV[2]
+local WEEK = 7 * 86400
+local TAKEN, FULL = 1, 0
 
--- A numbered batch that is sent again after a time-out is taken once.
-if args.number and args.number <= (tonumber(redis.call('GET', sender)) or -1) then return 1 end
-if (tonumber(redis.call('HGET', totals, 'backlog_bytes')) or 0) + size > args.limit then return 0 end
+-- A numbered batch may be sent again after a time-out.
+if args.number and args.number <= (tonumber(redis.call('GET', last_sent)) or -1) then return TAKEN end
 
-redis.call('ZADD', due, args.closes, redis.call('XADD', events, '*', args.kind, ARGV[2]))
-redis.call('HINCRBY', totals, 'backlog_bytes', size)
-if args.number then redis.call('SET', sender, args.number, 'EX', 7 * 86400) end
-return 1
+local backlog = tonumber(redis.call('HGET', totals, 'backlog_bytes')) or 0
+if backlog + args.size > args.limit then return FULL end
+
+local id = redis.call('XADD', events, '*', args.holds, data)
+redis.call('ZADD', due, args.closes, id)
+redis.call('HINCRBY', totals, 'backlog_bytes', args.size)
+if args.number then redis.call('SET', last_sent, args.number, 'EX', WEEK) end
+return TAKEN

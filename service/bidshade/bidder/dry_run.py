@@ -1,0 +1,98 @@
+"""The pipeline on what Redis holds, for `explain`. It only reads, and nothing is reserved or recorded."""
+
+import secrets
+from dataclasses import dataclass, field
+from random import Random
+
+from bidshade.auction.money import to_nanos
+from bidshade.bidder import pipeline
+from bidshade.bidder.auction import Auction, Budgets
+from bidshade.bidder.pipeline import BatchResult
+from bidshade.bidder.snapshot import Snapshot
+from bidshade.budget import ledger
+from bidshade.budget.bid_ids import UnleasedIds
+from bidshade.budget.leases import FundedCampaign, Reservation
+from bidshade.budget.ledger import Balance
+from bidshade.budget.pacing import budget_day, paces
+from bidshade.campaigns.campaign import Campaign, Configuration, stable_key
+from bidshade.clock import Clock
+from bidshade.notices.callbacks import health
+from bidshade.notices.callbacks.probes import Probes
+from bidshade.openrtb.nobid import NoBid
+from bidshade.openrtb.tokens import Signer
+from bidshade.shading.exploration.allowance import Allowance
+from bidshade.store import campaigns, fleet, releases
+from bidshade.store.connection import Store
+from bidshade.store.releases import Release
+
+
+@dataclass(kw_only=True)
+class StoredState:
+    """Without a Redis, only the configuration's campaigns are known."""
+
+    campaigns: list[Campaign]
+    release: Release | None = None
+    balances: dict[int, Balance] = field(default_factory=dict)
+    paused: bool = False
+    silent_kinds: set[str] = field(default_factory=set)
+
+
+async def read_state(store: Store, settings: Configuration, now: float) -> StoredState:
+    listed = await campaigns.read_all(store) or list(settings.campaigns)
+    release = await releases.read(store)
+    kinds, _ = health.read(await store.one(health.look()))
+    return StoredState(
+        campaigns=listed,
+        release=release if release.header.round else None,
+        balances=await ledger.peek(store, {stable_key(each.id): budget_day(each, now).number for each in listed}),
+        paused=await fleet.is_paused(store),
+        silent_kinds={kind.name for kind in kinds if kind.silent},
+    )
+
+
+class _UnspentBudgets:
+    """What is left of each budget, as if one process could lease all of it."""
+
+    shortage = NoBid.BUDGET_SPENT
+
+    def __init__(self, running: list[FundedCampaign], balances: dict[int, Balance]) -> None:
+        self._left = {each.key: _left(each.campaign, balances[each.key]) for each in running}
+        self._ads = sum(each.ads for each in running if self._left[each.key] > 0)
+
+    def funded_ads(self, window_seconds: float) -> int:
+        return self._ads
+
+    def reserve(self, campaign_key: int, window_seconds: float, cost_nanos: int, closes: int) -> Reservation | None:
+        if cost_nanos > self._left[campaign_key]:
+            return None
+        self._left[campaign_key] -= cost_nanos
+        return Reservation(bid_id=0, day=0)
+
+
+def _left(campaign: Campaign, balance: Balance) -> int:
+    left = to_nanos(campaign.budget) - balance.spent
+    if campaign.daily_budget is None:
+        return left
+    return min(left, to_nanos(campaign.daily_budget) - balance.spent_today)
+
+
+def dry_run(
+    auction: Auction, settings: Configuration, state: StoredState, clock: Clock
+) -> tuple[Snapshot, BatchResult]:
+    """With no exploring and no probes."""
+    now = clock.time()
+    snapshot = Snapshot.empty(settings, Signer([secrets.token_hex()])).with_campaigns(state.campaigns, public_url="")
+    if state.release:
+        snapshot = snapshot.with_release(state.release)
+    campaigns_by_key = snapshot.ads.campaigns_by_key
+    balances = {key: state.balances.get(key, Balance()) for key in campaigns_by_key}
+    snapshot = snapshot.at(now, paused=state.paused).with_pace(paces(campaigns_by_key, balances, now))
+
+    random = Random()
+    budgets = Budgets(
+        campaigns=_UnspentBudgets(snapshot.running_campaigns(), balances),
+        exploration=Allowance(),
+        probes=Probes(kinds=state.silent_kinds, silent_kinds=state.silent_kinds),
+        unleased_ids=UnleasedIds(random),
+    )
+    return snapshot, pipeline.run([auction], snapshot, budgets, clock, random)

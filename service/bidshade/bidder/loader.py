@@ -1,0 +1,98 @@
+"""Keeps a process's snapshot current. Heavy parts are built in a thread and swapped in between two batches."""
+
+import asyncio
+import logging
+from math import inf
+
+from bidshade.bidder.snapshot import Snapshot
+from bidshade.budget.exploration import ExplorationLeases
+from bidshade.budget.leases import BudgetLeases
+from bidshade.budget.pacing import paces
+from bidshade.campaigns.campaign import Campaign
+from bidshade.clock import Clock
+from bidshade.errors import InputError
+from bidshade.store import campaigns, releases
+from bidshade.store.connection import Store
+from bidshade.store.fleet import Fleet
+from bidshade.telemetry import Counter
+
+_log = logging.getLogger(__name__)
+_PACING_SECONDS = 1
+
+
+class SnapshotLoader:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        *,
+        store: Store,
+        clock: Clock,
+        public_url: str,
+        leases: BudgetLeases,
+        exploration: ExplorationLeases,
+        load_failures: Counter,
+    ) -> None:
+        self.snapshot = snapshot
+        self._store = store
+        self._clock = clock
+        self._public_url = public_url
+        self._leases = leases
+        self._exploration = exploration
+        self._load_failures = load_failures
+        self._parsed: dict[bytes, Campaign] = {}
+        self._round = 0
+        self._campaigns_version: int | None = None
+        self._last_paced = -inf
+        self._following = asyncio.Lock()
+
+    @property
+    def has_loaded(self) -> bool:
+        return self._campaigns_version is not None
+
+    async def follow(self, fleet: Fleet) -> None:
+        async with self._following:
+            if fleet.round != self._round:
+                await self._load_round(fleet)
+            if fleet.campaigns_version != self._campaigns_version:
+                await self._load_campaigns(fleet)
+            self._swap_in(self.snapshot, fleet)
+
+    async def _load_round(self, fleet: Fleet) -> None:
+        try:
+            release = await releases.read(self._store)
+            snapshot = await asyncio.to_thread(self.snapshot.with_release, release)
+        except InputError as error:
+            self._load_failures.add(())
+            _log.error(
+                "round %d cannot be loaded, so model %d stays: %s", fleet.round, self.snapshot.model_version, error
+            )
+            self._round = fleet.round
+        else:
+            self._swap_in(snapshot, fleet)
+            self._round = release.header.round
+        self._exploration.start_round(self._round)
+
+    async def _load_campaigns(self, fleet: Fleet) -> None:
+        definitions = await campaigns.definitions(self._store)
+
+        def build() -> Snapshot:
+            known = self._parsed
+            self._parsed = {text: known.get(text) or Campaign.model_validate_json(text) for text in definitions}
+            return self.snapshot.with_campaigns(list(self._parsed.values()), self._public_url)
+
+        self._swap_in(await asyncio.to_thread(build), fleet)
+        await self._leases.refill()
+        self._campaigns_version = fleet.campaigns_version
+
+    def _swap_in(self, snapshot: Snapshot, fleet: Fleet) -> None:
+        """Bring it up to the clock, and make it the one that bids read."""
+        now = self._clock.time()
+        before = self.snapshot
+        snapshot = snapshot.at(now, paused=fleet.paused)
+        ads_changed = snapshot.ads is not before.ads or snapshot.running != before.running
+        if ads_changed and not snapshot.settings.shadow:
+            self._leases.follow(snapshot.running_campaigns())
+        if ads_changed or snapshot.chooser is not before.chooser or now >= self._last_paced + _PACING_SECONDS:
+            self._last_paced = now
+            snapshot = snapshot.with_pace(paces(snapshot.ads.campaigns_by_key, self._leases.balances(), now))
+        self.snapshot = snapshot

@@ -1,0 +1,43 @@
+"""From a batch of OpenRTB requests to bids: eligible, choose ad, price, reserve, record.
+
+It does no I/O. Each stage takes what the last one left, and notes a refusal for each imp that it drops.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from random import Random
+
+from bidshade.bidder.auction import Auction, Budgets, Refusal
+from bidshade.bidder.choose import ChosenAd, choose_ads
+from bidshade.bidder.eligible import find_eligible
+from bidshade.bidder.price import price_ads
+from bidshade.bidder.record import record_bids
+from bidshade.bidder.reserve import ReservedBid, reserve_bids
+from bidshade.bidder.snapshot import Snapshot
+from bidshade.clock import Clock
+from bidshade.store.events import Record
+
+
+@dataclass(slots=True)
+class BatchResult:
+    bids: list[ReservedBid]
+    """In shadow mode, those that would have been made."""
+    records: list[Record]
+    """One for each of `bids`."""
+    refusals: list[Refusal]
+    chosen: list[ChosenAd]
+    """Also where no bid came of the choice."""
+
+
+def run(auctions: Sequence[Auction], snapshot: Snapshot, budgets: Budgets, clock: Clock, random: Random) -> BatchResult:
+    now = clock.time()
+    for auction in auctions:
+        auction.decision_id = auction.decision_id or random.getrandbits(63)
+
+    refusals: list[Refusal] = []
+    eligible = find_eligible(auctions, snapshot, budgets.campaigns, clock.monotonic(), refusals)
+    chosen = choose_ads(eligible, snapshot, budgets.probes, refusals)
+    priced = price_ads(chosen, snapshot, budgets.exploration, now, refusals)
+    bids = reserve_bids(priced, snapshot, budgets, now, refusals)
+    records = record_bids(bids, snapshot, now)
+    return BatchResult(bids=bids, records=records, refusals=refusals, chosen=chosen)

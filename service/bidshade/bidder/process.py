@@ -1,0 +1,170 @@
+"""One bidding process, without its HTTP: its parts, and the jobs that keep them in step with Redis."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from random import Random
+
+from bidshade.bidder import heartbeat
+from bidshade.bidder.bidder import Bidder
+from bidshade.bidder.counters import BidCounters
+from bidshade.bidder.heartbeat import Heartbeat
+from bidshade.bidder.loader import SnapshotLoader
+from bidshade.bidder.record_writer import RecordWriter
+from bidshade.bidder.setup import BidderSetup
+from bidshade.bidder.snapshot import Snapshot
+from bidshade.budget.exploration import ExplorationLeases
+from bidshade.budget.leases import SWEEP_SECONDS, BudgetLeases
+from bidshade.clock import Clock
+from bidshade.notices.callbacks.monitor import CallbackMonitor
+from bidshade.notices.counters import NoticeCounters
+from bidshade.notices.intake import NoticeIntake
+from bidshade.notices.reader import NoticeReader
+from bidshade.notices.writer import NoticeWriter
+from bidshade.openrtb.tokens import Signer
+from bidshade.store import campaigns, identity
+from bidshade.store.connection import UNAVAILABLE, Store
+from bidshade.store.jobs import Job
+from bidshade.store.spool import Spool
+from bidshade.telemetry import Meter
+
+_log = logging.getLogger(__name__)
+REDIS_TIMEOUT_SECONDS = 1.5
+
+
+class BidderProcess:
+    def __init__(self, setup: BidderSetup, store: Store, meter: Meter, clock: Clock, random: Random) -> None:
+        self.settings = settings = setup.settings
+        self.data_dir = setup.data_dir
+        self.store = store
+        self.meter = meter
+        self.clock = clock
+        self.secrets = identity.read_secrets(setup.data_dir)
+        self.counters = BidCounters(meter, settings)
+        self._must_apply_file = setup.has_config_file
+        self._spool = Spool.create(setup.data_dir / "spool")
+        self._tasks: list[asyncio.Task[None]] = []
+        signer = Signer(self.secrets.signing_keys)
+
+        notice_counters = NoticeCounters(meter)
+        self.callbacks = CallbackMonitor(settings)
+        self._notices = NoticeWriter(store, settings, self._spool, notice_counters, clock)
+        self.intake = NoticeIntake(
+            signer=signer,
+            reader=NoticeReader(settings, notice_counters, self.callbacks),
+            writer=self._notices,
+            counters=notice_counters,
+            clock=clock,
+            is_shadow=settings.shadow,
+        )
+
+        self.leases = BudgetLeases(store, map(settings.window, settings.exchanges), clock, random)
+        exploration = ExplorationLeases(settings.learning, self._spool.name)
+        self._records = RecordWriter(store, settings, self._spool)
+        self._loader = SnapshotLoader(
+            Snapshot.empty(settings, signer, first_partition=random.randrange(settings.partitions)),
+            store=store,
+            clock=clock,
+            public_url=setup.public_url,
+            leases=self.leases,
+            exploration=exploration,
+            load_failures=self.counters.load_failures,
+        )
+        self.bidder = Bidder(
+            loader=self._loader,
+            leases=self.leases,
+            exploration=exploration,
+            probes=self.callbacks.probes,
+            records=self._records,
+            counters=self.counters,
+            clock=clock,
+            random=random,
+        )
+        self._heartbeat = Heartbeat(
+            name=self._spool.name,
+            partitions=settings.partitions,
+            store=store,
+            clock=clock,
+            notices=self._notices,
+            records=self._records,
+            callbacks=self.callbacks,
+            leases=self.leases,
+            exploration=exploration,
+        )
+
+        self.jobs = [
+            Job("sending bid records", self._records.send, interval_seconds=0.025),
+            Job("draining the spool", self._notices.drain, interval_seconds=0.5),
+            Job("the heartbeat", self._heartbeat.beat_if_due, interval_seconds=heartbeat.BUSY_SECONDS),
+            Job("loading the plan and campaigns", self._follow, interval_seconds=0.05),
+            Job("leasing budget", self.leases.refill, interval_seconds=SWEEP_SECONDS, wake=self.leases.wake),
+        ]
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self._loader.snapshot
+
+    @property
+    def dead_job(self) -> str | None:
+        return next((task.get_name() for task in self._tasks if task.done()), None)
+
+    def why_not_ready(self) -> str | None:
+        if self.dead_job:
+            return f"a background job stopped: {self.dead_job}"
+        return None if self._loader.has_loaded else "waiting for Redis"
+
+    async def start(self) -> None:
+        """Load what can be loaded now, and start to take notices."""
+        with suppress(*UNAVAILABLE):
+            await self._notices.drain()
+            await self.refresh()
+        self._watch(asyncio.create_task(self._notices.run(), name="writing notices"))
+
+    def repeat_jobs(self) -> None:
+        for job in self.jobs:
+            self._watch(asyncio.create_task(job.repeat(), name=job.name))
+
+    async def refresh(self) -> None:
+        """Catch up with Redis at once."""
+        await self._heartbeat.beat()
+        await self._follow()
+
+    async def stop(self) -> None:
+        """Call it once the last request is answered. It stores the records and returns the leases."""
+        await self.abandon_work()
+        self.leases.follow([])
+        try:
+            await self._records.send()
+            await self._notices.drain()
+            await self.leases.refill()
+            await self._heartbeat.beat(leaving=True)
+            self._spool.remove()
+        except UNAVAILABLE as error:
+            _log.error("stopping without Redis; the next start drains the spool: %s", error)
+        self.release_files()
+
+    async def abandon_work(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def release_files(self) -> None:
+        self._spool.close()
+
+    def _watch(self, task: asyncio.Task[None]) -> None:
+        task.add_done_callback(_report_death)
+        self._tasks.append(task)
+
+    async def _follow(self) -> None:
+        if self._must_apply_file:
+            await identity.claim(self.store, self.settings.currency)
+            await campaigns.apply_file(self.store, self.settings.campaigns)
+            self._must_apply_file = False
+            await self._heartbeat.beat()
+        if self._heartbeat.fleet:
+            await self._loader.follow(self._heartbeat.fleet)
+
+
+def _report_death(task: asyncio.Task[None]) -> None:
+    if not task.cancelled():
+        _log.critical("a background job stopped: %s", task.get_name(), exc_info=task.exception())

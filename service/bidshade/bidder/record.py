@@ -1,0 +1,72 @@
+"""Stage 5: what is kept of each decision, as it was made."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bidshade.auction.labels import UNBOUNDED, Micros
+from bidshade.bidder.price import Price
+from bidshade.bidder.reserve import ReservedBid
+from bidshade.bidder.snapshot import Snapshot
+from bidshade.shading.rows import Requests, Rows
+from bidshade.store.events import Record
+
+_LONGEST_ID = 128
+
+
+def record_price(
+    price: Price, bid_id: int, decision_id: int, request_id: str, model_version: int, now: float
+) -> Record:
+    """The part that `/bid` and `/v1/shade` have in common."""
+    return Record(
+        id=bid_id,
+        time=now,
+        features=price.features,
+        value_micros=price.value_micros,
+        paced_value_micros=price.value_micros,
+        floor_micros=price.floor_micros,
+        price_micros=price.price_micros,
+        win_probability=price.win_probability,
+        mode=price.mode,
+        shaded_price_micros=price.shaded_price_micros,
+        shaded_win_probability=price.shaded_win_probability,
+        model_version=model_version,
+        request_id=request_id,
+        decision_id=decision_id,
+    )
+
+
+def record_bids(bids: Sequence[ReservedBid], snapshot: Snapshot, now: float) -> list[Record]:
+    records = []
+    for bid in bids:
+        ad = bid.ad
+        auction, choice = ad.auction, ad.choice
+        request_id = auction.request.id[:_LONGEST_ID]
+        record = record_price(bid.price, bid.token.id, auction.decision_id, request_id, snapshot.model_version, now)
+        record.value_micros = choice.value_micros
+        record.imp_id = ad.imp.id[:_LONGEST_ID]
+        record.exchange = auction.seller.name
+        record.flags = bid.token.flags
+        record.quantity = ad.offer.quantity
+        record.page = ad.page
+        record.campaign = ad.listing.campaign_id
+        record.creative = ad.listing.creative_id
+        record.choice_probability = choice.probability
+        record.arm = choice.arm
+        record.arm_probability = choice.arm_probability
+        records.append(record)
+    return records
+
+
+def record_columns(requests: Requests, price: Micros) -> Rows:
+    """For replay, which needs no stream: the records as the learner's own columns, with no labels yet."""
+    return Rows(
+        ids=requests.ids,
+        features=requests.features,
+        value=requests.value,
+        floor=requests.floor,
+        price=price,
+        low=np.zeros(len(requests), np.int64),
+        high=np.full(len(requests), UNBOUNDED),
+        weight=np.ones(len(requests), np.float32),
+    )

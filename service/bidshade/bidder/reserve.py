@@ -1,0 +1,73 @@
+"""Stage 4: hold each bid's money, and make the token that its notices will carry."""
+
+import math
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from bidshade.auction.money import cost_nanos
+from bidshade.bidder.auction import Budgets, Refusal
+from bidshade.bidder.choose import ChosenAd
+from bidshade.bidder.price import Price, PricedAd
+from bidshade.bidder.snapshot import Snapshot
+from bidshade.budget.leases import Reservation
+from bidshade.config import Settings
+from bidshade.openrtb import tokens
+from bidshade.openrtb.nobid import NoBid
+from bidshade.openrtb.tokens import Token
+from bidshade.store.events import Mode
+
+
+class ReservedBid(Struct, gc=False):
+    ad: ChosenAd
+    price: Price
+    bid_micros: int
+    """In the currency of the response."""
+    token: Token
+
+
+def window_closes(now: float, window_seconds: float) -> int:
+    return int(now + window_seconds) + 1
+
+
+def horizon_minutes(settings: Settings) -> int:
+    return math.ceil(settings.token_horizon_seconds / 60)
+
+
+def reserve_bids(
+    priced: Sequence[PricedAd], snapshot: Snapshot, budgets: Budgets, now: float, refusals: list[Refusal]
+) -> list[ReservedBid]:
+    settings = snapshot.settings
+    horizon = horizon_minutes(settings)
+    bids = []
+    for entry in priced:
+        ad, price = entry.ad, entry.price
+        seller = ad.auction.seller
+        closes = window_closes(now, seller.window_seconds)
+        if settings.shadow:
+            refusals.append(Refusal(ad.auction, ad.imp, NoBid.SHADOW))
+            price.mode = Mode.SHADOW
+            campaign_key = 0
+            reservation: Reservation | None = Reservation(bid_id=budgets.unleased_ids.take(), day=0)
+        else:
+            campaign_key = ad.listing.campaign_key
+            cost = 0 if ad.flags & tokens.TEST else cost_nanos(price.price_micros, ad.offer.quantity)
+            reservation = budgets.campaigns.reserve(campaign_key, seller.window_seconds, cost, closes)
+        if reservation is None:
+            refusals.append(Refusal(ad.auction, ad.imp, budgets.campaigns.shortage))
+            continue
+        token = Token(
+            flags=ad.flags | tokens.BILLS if seller.settings.billing == "bill" else ad.flags,
+            closes=closes,
+            horizon_minutes=horizon,
+            id=reservation.bid_id,
+            price_micros=price.price_micros,
+            day=reservation.day,
+            partition=snapshot.partition(closes),
+            quantity=ad.offer.quantity,
+            campaign=campaign_key,
+            exchange=seller.code,
+            currency=tokens.currency_code(ad.offer.rate.code),
+        )
+        bids.append(ReservedBid(ad, price, entry.bid_micros, token))
+    return bids

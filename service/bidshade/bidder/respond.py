@@ -1,0 +1,52 @@
+"""The pipeline's bids as OpenRTB responses."""
+
+from collections.abc import Sequence
+
+from msgspec import json
+from msgspec.structs import replace
+
+from bidshade.ad_choice.clicks import page_key
+from bidshade.auction.money import to_cpm
+from bidshade.bidder.auction import Auction
+from bidshade.bidder.reserve import ReservedBid
+from bidshade.bidder.snapshot import Snapshot
+from bidshade.openrtb.response import Bid
+from bidshade.openrtb.tokens import Click
+
+
+def write_responses(auctions: Sequence[Auction], bids: Sequence[ReservedBid], snapshot: Snapshot) -> list[bytes | None]:
+    """Each auction's response, or None for no bid."""
+    by_auction: dict[Auction, list[ReservedBid]] = {}
+    for bid in bids:
+        by_auction.setdefault(bid.ad.auction, []).append(bid)
+    write = _shadow_response if snapshot.settings.shadow else _response
+    return [write(auction, by_auction[auction], snapshot) if auction in by_auction else None for auction in auctions]
+
+
+def _response(auction: Auction, bids: list[ReservedBid], snapshot: Snapshot) -> bytes:
+    currency = bids[0].ad.offer.rate.code
+    rendered = [_render(bid, snapshot) for bid in bids]
+    return snapshot.ads.renderer.response(auction.request, auction.seller.name, currency, rendered)
+
+
+def _render(bid: ReservedBid, snapshot: Snapshot) -> Bid:
+    ad = bid.ad
+    token = snapshot.signer.sign(bid.token)
+    click_token = ""
+    if ad.listing.reports_clicks:
+        click = Click(
+            ad=ad.listing.ad_key, page=page_key(ad.page), arm=ad.choice.arm, arm_probability=ad.choice.arm_probability
+        )
+        click_token = snapshot.signer.sign(replace(bid.token, click=click))
+    return snapshot.ads.renderer.bid(
+        ad.choice[0], ad.imp, ad.offer.deal, ad.auction.seller.name, bid.bid_micros, token, click_token
+    )
+
+
+def _shadow_response(auction: Auction, bids: list[ReservedBid], snapshot: Snapshot) -> bytes:
+    """No bid, and beside it the prices that would have been bid."""
+    withheld = [
+        {"impid": bid.ad.imp.id, "price": to_cpm(bid.price.price_micros), "token": snapshot.signer.sign(bid.token)}
+        for bid in bids
+    ]
+    return json.encode({"id": auction.request.id, "seatbid": [], "ext": {"shadow": withheld}})

@@ -1,0 +1,106 @@
+"""`/v1/shade`: prices for a buyer that has a bidder of its own. It shares the pipeline's price and record stages."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from random import Random
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta, Struct
+
+from bidshade.auction.labels import Micros
+from bidshade.auction.money import MAX_CPM, MICROS, ONE_IMPRESSION, round_up, to_cpm, to_micros
+from bidshade.bidder.auction import Budgets
+from bidshade.bidder.price import shade
+from bidshade.bidder.record import record_price
+from bidshade.bidder.reserve import horizon_minutes, window_closes
+from bidshade.bidder.snapshot import Snapshot
+from bidshade.openrtb.tokens import Token, currency_code
+from bidshade.shading.exploration.allowance import Allowance
+from bidshade.shading.features import MAX_FEATURES, FeatureValue, encode
+from bidshade.shading.rows import Requests
+from bidshade.store.events import MODE_NAMES, Mode, Record
+
+_Cpm = Annotated[float, Meta(ge=0, le=MAX_CPM)]
+
+
+class ShadeRequest(Struct, gc=False, forbid_unknown_fields=True):
+    value: _Cpm
+    id: Annotated[str, Meta(max_length=256)] | int | None = None
+    floor: _Cpm | None = None
+    features: Annotated[dict[str, FeatureValue], Meta(max_length=MAX_FEATURES)] | None = None
+
+
+class ShadeResponse(Struct, gc=False):
+    id: str | int | None
+    price: float | None
+    win_probability: float
+    mode: str
+    token: str
+
+
+@dataclass(slots=True)
+class ShadeResult:
+    responses: list[ShadeResponse]
+    records: list[Record]
+    closes: int
+    """When the window for their outcomes ends."""
+
+
+def _round_down(cpm: float) -> int:
+    return -round_up(-cpm, MICROS)
+
+
+def _caps(snapshot: Snapshot, count: int) -> Micros | None:
+    if snapshot.paused:
+        return np.zeros(count, np.int64)
+    if snapshot.settings.max_bid_cpm:
+        return np.full(count, to_micros(snapshot.settings.max_bid_cpm))
+    return None
+
+
+def shade_values(
+    items: Sequence[ShadeRequest], snapshot: Snapshot, budgets: Budgets, now: float, random: Random
+) -> ShadeResult:
+    settings = snapshot.settings
+    decision_ids = [random.getrandbits(63) for _ in items]
+    requests = Requests(
+        ids=np.array(decision_ids, np.uint64),
+        features=encode([item.features or {} for item in items]),
+        value=np.array([_round_down(item.value) for item in items], np.int64),
+        floor=np.array([round_up(item.floor or 0, MICROS) for item in items], np.int64),
+    )
+    allowance = Allowance() if settings.shadow or snapshot.paused else budgets.exploration
+    batch = shade(requests, snapshot.policy, allowance, snapshot.step_micros, _caps(snapshot, len(items)))
+
+    closes = window_closes(now, settings.notice_window_seconds)
+    token = Token(
+        flags=0,
+        closes=closes,
+        horizon_minutes=horizon_minutes(settings),
+        id=0,
+        price_micros=0,
+        day=0,
+        partition=snapshot.partition(closes),
+        quantity=ONE_IMPRESSION,
+        campaign=0,
+        exchange=0,
+        currency=currency_code(settings.currency),
+    )
+    result = ShadeResult(responses=[], records=[], closes=closes)
+    for item, decision_id, price in zip(items, decision_ids, batch.prices(), strict=True):
+        if settings.shadow:
+            price.mode = Mode.SHADOW
+        token.id = budgets.unleased_ids.take()
+        token.price_micros = price.price_micros
+        response = ShadeResponse(
+            id=item.id,
+            price=to_cpm(price.price_micros) or None,
+            win_probability=price.win_probability,
+            mode=MODE_NAMES[price.mode],
+            token=snapshot.signer.sign(token),
+        )
+        request_id = "" if item.id is None else str(item.id)
+        result.responses.append(response)
+        result.records.append(record_price(price, token.id, decision_id, request_id, snapshot.model_version, now))
+    return result

@@ -1,0 +1,137 @@
+"""All that the pipeline reads: the campaigns, the model and the plan, as of one moment."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from bidshade.ad_choice.choice import Chooser
+from bidshade.ad_choice.clicks import ClickTable
+from bidshade.auction.money import MAX_CPM, to_micros
+from bidshade.budget.leases import FundedCampaign
+from bidshade.campaigns.ad_sets import NO_ADS, AdSet, union
+from bidshade.campaigns.campaign import Ad, Campaign
+from bidshade.campaigns.markup import Renderer
+from bidshade.config import Settings
+from bidshade.openrtb.tokens import Signer
+from bidshade.shading.policy import Policy
+from bidshade.store.releases import Release
+from bidshade.targeting.catalog import Catalog
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """What bidding needs to know about an ad, worked out once."""
+
+    ad_key: int
+    campaign_key: int
+    campaign_id: str
+    creative_id: str
+    media: str
+    size: str
+    cap_micros: int
+    reports_clicks: bool
+
+    @classmethod
+    def of(cls, ad: Ad, settings: Settings) -> Self:
+        cap_cpm = min(ad.campaign.max_bid_cpm or MAX_CPM, settings.max_bid_cpm or MAX_CPM)
+        return cls(
+            ad_key=ad.key,
+            campaign_key=ad.campaign_key,
+            campaign_id=ad.campaign.id,
+            creative_id=ad.creative.id,
+            media=ad.creative.media,
+            size=ad.creative.size,
+            cap_micros=to_micros(cap_cpm),
+            reports_clicks=ad.creative.reports_clicks,
+        )
+
+
+class PreparedAds:
+    """The campaigns, indexed for bidding. Building it is slow, so a service does that in a thread."""
+
+    def __init__(self, settings: Settings, campaigns: Sequence[Campaign], public_url: str) -> None:
+        self.campaigns = campaigns
+        self.catalog = Catalog(settings, campaigns)
+        ads = self.catalog.ads
+        self.listings = [Listing.of(ad, settings) for ad in ads]
+        self.renderer = Renderer(settings, ads, public_url)
+        self.campaigns_by_key = {ad.campaign_key: ad.campaign for ad in ads}
+        self.landing_pages = {ad.key: ad.creative.landing_page for ad in ads if ad.creative.landing_page}
+        self.unpaused = union(
+            self.catalog.campaign_sets[key] for key, campaign in self.campaigns_by_key.items() if not campaign.paused
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    settings: Settings
+    signer: Signer
+    ads: PreparedAds
+    clicks: ClickTable
+    chooser: Chooser
+    policy: Policy
+    step_micros: int
+    first_partition: int
+    """Differs between processes, so that they do not all write to one partition at once."""
+    model_version: int = 0
+    paused: bool = False
+    """The global pause."""
+    running: AdSet = NO_ADS
+    """The ads that are neither paused nor outside their flight."""
+    pace: Mapping[int, float] = field(default_factory=dict)
+    """The factor on each campaign's values, where it is below 1."""
+
+    @classmethod
+    def empty(cls, settings: Settings, signer: Signer, first_partition: int = 0) -> Self:
+        """With no campaigns, and nothing learned."""
+        clicks = ClickTable(settings.ads)
+        return cls(
+            settings=settings,
+            signer=signer,
+            ads=PreparedAds(settings, [], public_url=""),
+            clicks=clicks,
+            chooser=Chooser([], clicks, settings.ads),
+            policy=Policy.initial(settings.learning),
+            step_micros=to_micros(settings.price_step_cpm),
+            first_partition=first_partition,
+        )
+
+    def partition(self, closes: int) -> int:
+        """Where a bid and its notices meet. A process moves on to the next partition every second."""
+        return (self.first_partition + closes) % self.settings.partitions
+
+    def with_campaigns(self, campaigns: Sequence[Campaign], public_url: str) -> Self:
+        """No ad runs until `at` says which do."""
+        ads = PreparedAds(self.settings, campaigns, public_url)
+        chooser = Chooser(ads.catalog.ads, self.clicks, self.settings.ads)
+        return replace(self, ads=ads, chooser=chooser, running=NO_ADS, pace={})
+
+    def with_release(self, release: Release) -> Self:
+        """Raises InputError if the release is unusable."""
+        clicks = ClickTable.load(release.clicks, self.settings.ads)
+        return replace(
+            self,
+            clicks=clicks,
+            chooser=Chooser(self.ads.catalog.ads, clicks, self.settings.ads),
+            policy=Policy.load(release.model, release.plan),
+            model_version=release.header.model_version,
+            pace={},
+        )
+
+    def at(self, now: float, *, paused: bool) -> Self:
+        return replace(self, paused=paused, running=self.ads.catalog.running(now))
+
+    def running_campaigns(self) -> list[FundedCampaign]:
+        sets = self.ads.catalog.campaign_sets
+        return [
+            FundedCampaign(key, campaign, ads=sets[key])
+            for key, campaign in self.ads.campaigns_by_key.items()
+            if sets[key] & self.running
+        ]
+
+    def with_pace(self, pace: dict[int, float]) -> Self:
+        """The chooser is shared with this snapshot, which must not be used again."""
+        if pace == self.pace:
+            return self
+        self.chooser.set_pace(pace)
+        return replace(self, pace=pace)

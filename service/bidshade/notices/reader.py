@@ -1,0 +1,133 @@
+"""What a win, billing, loss or click notice means for the ledger and for labels."""
+
+from collections.abc import Mapping
+
+from bidshade.auction.currency import rate_table
+from bidshade.auction.labels import UNKNOWN
+from bidshade.auction.money import cost_nanos
+from bidshade.config import Settings
+from bidshade.notices.callbacks.monitor import CallbackMonitor
+from bidshade.notices.counters import NoticeCounters
+from bidshade.openrtb import macros, tokens
+from bidshade.openrtb.google import PriceKeys
+from bidshade.openrtb.losses import Evidence, evidence
+from bidshade.openrtb.sellers import FORMER_SELLER, Seller, sellers_by_code
+from bidshade.openrtb.tokens import Token
+from bidshade.store.events import Notice, NoticeKind, Outcome, Posting, Verdict
+
+_DUPLICATE_CHECK_MARGIN = 0.25
+"""The duplicate check outlasts a token by this share of its horizon, so that a spool has time to drain."""
+
+
+class NoticeReader:
+    def __init__(self, settings: Settings, counters: NoticeCounters, callbacks: CallbackMonitor) -> None:
+        self._anomalies = counters.anomalies
+        self._callbacks = callbacks
+        self._sellers = sellers_by_code(settings)
+        rates = rate_table(settings.currency, settings.rates)
+        self._rates = {tokens.currency_code(code): rate for code, rate in rates.items()}
+
+    def from_url(self, kind: NoticeKind, token: Token, query: Mapping[str, str], now: float) -> Notice | None:
+        """None for a notice that changes nothing."""
+        is_loss = kind is NoticeKind.LOSS
+        if macros.is_audit(query.get("l" if is_loss else "p", "")):
+            self._anomalies.add("audit")
+            return self._notice(token, now, Verdict.VOID, kind=None)
+        to_beat = self._price(token, query["m"], keys=None) if "m" in query else None
+        if is_loss:
+            return self.loss(token, now, macros.read_loss_code(query.get("l", "")), to_beat)
+        price = self._price(token, query.get("p", ""), self._seller(token).price_keys)
+        if price is None:
+            self._anomalies.add("no_price")
+        quantity = macros.read_quantity(query["q"]) if "q" in query else None
+        return self.win(token, now, kind, price=price, to_beat=to_beat, quantity=quantity)
+
+    def win(
+        self,
+        token: Token,
+        now: float,
+        kind: NoticeKind,
+        *,
+        price: int | None,
+        to_beat: int | None,
+        quantity: int | None = None,
+    ) -> Notice:
+        """A win or billing notice. Prices are micros in the account's currency."""
+        if price is not None and price > token.price_micros:
+            self._anomalies.add("above_bid")
+            price = token.price_micros
+        amount = UNKNOWN
+        if price is not None or quantity is not None:
+            amount = cost_nanos(
+                token.price_micros if price is None else price,
+                token.quantity if quantity is None else min(quantity, token.quantity),
+            )
+        verdict = Verdict.BILLED if kind is NoticeKind.BILL else Verdict.WON
+        return self._notice(token, now, verdict, kind=kind, to_beat=to_beat, price=price, amount=amount)
+
+    def loss(self, token: Token, now: float, code: int | None, to_beat: int | None) -> Notice | None:
+        says = evidence(code, self._seller(token).settings.outbid_codes)
+        if says is Evidence.WON:
+            return None  # Code 0 is no loss, and only a win notice may charge.
+        verdict = Verdict.OUTBID if says is Evidence.OUTBID else Verdict.VOID
+        return self._notice(token, now, verdict, kind=NoticeKind.LOSS, to_beat=to_beat)
+
+    def click(self, token: Token, now: float) -> Notice:
+        return self._notice(token, now, Verdict.CLICK, kind=NoticeKind.CLICK)
+
+    def _seller(self, token: Token) -> Seller:
+        return self._sellers.get(token.exchange, FORMER_SELLER)
+
+    def _price(self, token: Token, text: str, keys: PriceKeys | None) -> int | None:
+        micros = macros.read_price(text, keys)
+        rate = self._rates.get(token.currency)
+        return None if micros is None or rate is None else rate.to_account(micros)
+
+    def _notice(
+        self,
+        token: Token,
+        now: float,
+        verdict: Verdict,
+        *,
+        kind: NoticeKind | None,
+        to_beat: int | None = None,
+        price: int | None = None,
+        amount: int = UNKNOWN,
+    ) -> Notice:
+        """`kind` is None for a notice that the ledger must not see."""
+        late = now > token.closes
+        if late and verdict not in (Verdict.CLICK, Verdict.BILLED):
+            self._anomalies.add("late")
+        outcome = Outcome(
+            id=token.id,
+            verdict=verdict,
+            bid_micros=token.price_micros,
+            to_beat_micros=UNKNOWN if to_beat is None else to_beat,
+            paid_micros=UNKNOWN if price is None else price,
+            late=late,
+            campaign=token.campaign,
+            click=token.click,
+        )
+        notice = Notice(received=now, partition=token.partition, closes=token.closes, outcome=outcome)
+        if kind is not None and token.campaign and not token.flags & tokens.TEST:
+            notice.posting = self._posting(token, now, kind, amount, late)
+            if kind is not NoticeKind.CLICK:
+                traffic = tokens.traffic_kind(self._seller(token).name, token.flags)
+                self._callbacks.hear(traffic, now, is_probe=bool(token.flags & tokens.PROBE))
+        return notice
+
+    def _posting(self, token: Token, now: float, kind: NoticeKind, amount: int, late: bool) -> Posting:
+        bill_by = 0
+        if token.flags & tokens.BILLS:
+            bill_by = int(now + self._seller(token).settings.billing_deadline_seconds + 1)
+        return Posting(
+            kind=kind,
+            campaign=token.campaign,
+            bid_id=token.id,
+            day=token.day,
+            reserved_nanos=cost_nanos(token.price_micros, token.quantity),
+            amount_nanos=amount,
+            late=late,
+            bill_by=bill_by,
+            forget_at=token.expires + int(_DUPLICATE_CHECK_MARGIN * 60 * token.horizon_minutes),
+        )

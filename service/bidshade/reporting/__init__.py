@@ -1,0 +1,1 @@
+"""What operators read: the status, and the metrics."""

@@ -1,0 +1,101 @@
+"""The worker's jobs, side by side: a long round holds up neither the heartbeat nor the joining."""
+
+import asyncio
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from bidshade.clock import Clock
+from bidshade.config import Settings
+from bidshade.errors import InputError
+from bidshade.store import releases
+from bidshade.store.connection import UNAVAILABLE, Store
+from bidshade.store.jobs import Job
+from bidshade.store.releases import Header
+from bidshade.telemetry import FailureLog
+from bidshade.worker.joiner import Joiner
+from bidshade.worker.membership import Membership
+from bidshade.worker.publisher import Change, Publisher
+
+
+class Worker:
+    def __init__(self, store: Store, settings: Settings, data_dir: Path, clock: Clock) -> None:
+        self._store = store
+        self._settings = settings
+        self._clock = clock
+        self._membership = Membership(store, settings, clock)
+        self._joiner = Joiner(store, settings, data_dir, clock)
+        self._publisher = Publisher(store, settings, clock)
+        self._started = clock.time()
+        self._next_round = 0.0
+        self._read_failures = FailureLog("reading what earlier rounds stored")
+        self.jobs = [
+            self._membership.heartbeat,
+            Job("joining and archiving", self._join, self._joiner.interval_seconds),
+            Job("publishing a round", self._lead, interval_seconds=min(1, settings.round_seconds / 10)),
+            Job("tidying the archive", self._tidy, interval_seconds=3600),
+        ]
+
+    async def run(self) -> None:
+        """Until it is cancelled."""
+        heartbeat, *others = self.jobs
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(heartbeat.repeat())
+                await self._membership.has_joined_fleet.wait()
+                for job in others:
+                    tasks.create_task(job.repeat())
+        finally:
+            with suppress(*UNAVAILABLE):
+                await self._membership.leave()
+
+    async def _join(self) -> None:
+        await self._joiner.admit_committed()
+        fleet = self._membership.fleet
+        behind = list(self._membership.partitions)
+        while behind:
+            partition = behind.pop(0)
+            through = await self._joiner.join(partition, fleet)
+            self._membership.note_joined(partition, through)
+            if through < int(fleet.stored_through):
+                behind.append(partition)
+
+    async def _lead(self) -> None:
+        now = self._clock.time()
+        if not self._membership.leads or now < self._next_round:
+            return
+        # Another process may have published since.
+        last = await releases.read_header(self._store)
+        self._next_round = (last.published or self._started) + self._settings.round_seconds
+        if now < self._next_round:
+            return
+        try:
+            await self._publisher.publish(self._membership.fleet.partitions)
+        except InputError as error:  # Joining must go on, and so must bidding with the last good round.
+            self._read_failures.failed(error)
+            self._next_round = now + self._settings.round_seconds
+        else:
+            self._read_failures.passed()
+
+    async def _tidy(self) -> None:
+        await self._joiner.admit_committed()
+        archive = self._joiner.archive
+        archive.discard_abandoned()
+        if self._settings.archive_retention_days:
+            today = datetime.fromtimestamp(self._clock.time(), UTC).date()
+            await asyncio.to_thread(archive.delete_before, today - timedelta(self._settings.archive_retention_days))
+
+
+async def publish_change(store: Store, settings: Settings, change: Change, clock: Clock) -> Header:
+    """Run a round now, in place of the leading worker."""
+    membership = Membership(store, settings, clock, is_operator=True)
+    await membership.beat()
+    heartbeat = asyncio.create_task(membership.heartbeat.repeat())
+    try:
+        header = None
+        while header is None:  # The worker may be in the middle of a round.
+            header = await Publisher(store, settings, clock).publish(membership.fleet.partitions, change)
+        return header
+    finally:
+        heartbeat.cancel()
+        await membership.leave()
