@@ -29,6 +29,8 @@ class Books:
     """The service's status at the end."""
     notes: dict = field(default_factory=dict)
     """What the scenario's events wrote down."""
+    real_seconds: dict = field(default_factory=dict)
+    """What each of the service's jobs took to simulate."""
 
     def bids(self, since=0, until=math.inf, **fields):
         return [

@@ -34,6 +34,7 @@ class Simulation:
                 await self._tick(seconds)
             self.books.ledger = await self.service.ledger()
             self.books.status = await self.service.status()
+            self.books.real_seconds = self.service.real_seconds
         finally:
             await self.service.stop()
         return self.books

@@ -1,8 +1,10 @@
 """The service's own processes in one event loop, stepped one job at a time so that nothing races."""
 
 import asyncio
+import time
 import tomllib
 from array import array
+from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
 from random import Random
@@ -49,6 +51,8 @@ class SimulatedService:
         self._random = Random(f"{seed}/service")
         self._meters = array("d", [0] * CELLS * bidders)
         self._next_steps = {}
+        self.real_seconds = Counter()
+        """What each job has taken."""
 
     async def start(self):
         self.data_dir.mkdir()
@@ -87,7 +91,9 @@ class SimulatedService:
             for job in process.jobs:
                 if self.clock.seconds >= self._next_steps.get(job, 0):
                     self._next_steps[job] = self.clock.seconds + job.interval_seconds
+                    started = time.perf_counter()
                     await job.step()
+                    self.real_seconds[job.name] += time.perf_counter() - started
 
     def bid(self, bodies):
         """Each request's response, or None. The bidding processes get equal parts."""
