@@ -2,23 +2,32 @@
 
 import random
 from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 
 from bidshade.ad_choice.choice import Chooser
 from bidshade.ad_choice.clicks import AdEvents, ClickTable, page_key
 from bidshade.ad_choice.strategies import Constants
-from bidshade.campaigns.campaign import Campaign, list_ads
+from bidshade.campaigns.campaign import Ad, Campaign, list_ads
 from bidshade.config import AdChoice
+
+
+class Row(NamedTuple):
+    page: str
+    ad: Ad
+    shown: int
+    clicked: int
 
 
 def campaign(name, creatives=1, link=True, **value):
     """Worth 1 a click at a prior of 2% unless `value_cpm` is given."""
     if "value_cpm" not in value:
         value = {"value_cpc": 1, "prior_ctr": 0.02, "max_bid_cpm": 500} | value
-    each = {"adm": "${CLICK_URL}" if link else "<p>", "w": 300, "h": 250, "landing_page": "https://shop.example/"}
-    listed = [{"id": f"k{number}"} | each for number in range(creatives)]
-    return Campaign(id=name, budget=100, adomain="shop.example", creatives=listed, **value)
+    markup = "${CLICK_URL}" if link else "<p>"
+    banner = {"adm": markup, "w": 300, "h": 250, "landing_page": "https://shop.example/"}
+    banners = [{"id": f"k{number}"} | banner for number in range(creatives)]
+    return Campaign(id=name, budget=100, adomain="shop.example", creatives=banners, **value)
 
 
 def ads_of(*campaigns):
@@ -26,15 +35,16 @@ def ads_of(*campaigns):
 
 
 def events(*rows, arm=0, arm_probability=1.0):
-    """Rows of (page, ad, shown, clicked)."""
+    """Each row is a `Row`, or a plain tuple of its fields."""
+    rows = [Row(*row) for row in rows]
     return AdEvents(
-        np.array([page_key(row[0]) for row in rows], np.uint32),
-        np.array([row[1].key for row in rows], np.uint64),
-        np.array([row[1].campaign_key for row in rows], np.uint64),
-        np.array([row[2] for row in rows], np.uint32),
-        np.array([row[3] for row in rows], np.uint32),
-        np.full(len(rows), arm, np.uint8),
-        np.full(len(rows), arm_probability, np.float32),
+        page=np.array([page_key(row.page) for row in rows], np.uint32),
+        ad=np.array([row.ad.key for row in rows], np.uint64),
+        campaign=np.array([row.ad.campaign_key for row in rows], np.uint64),
+        shown=np.array([row.shown for row in rows], np.uint32),
+        clicked=np.array([row.clicked for row in rows], np.uint32),
+        arm=np.full(len(rows), arm, np.uint8),
+        arm_probability=np.full(len(rows), arm_probability, np.float32),
     )
 
 
@@ -58,16 +68,23 @@ def draws(chooser, eligible, page="news", floor=0, count=2000):
 
 
 def shares(choices):
-    return {index: count / len(choices) for index, count in Counter(choice.index for choice in choices).items()}
+    """How often each ad was chosen."""
+    counts = Counter(choice.ad_index for choice in choices)
+    return {ad_index: count / len(choices) for ad_index, count in counts.items()}
 
 
 def stated(choices):
-    return {choice.index: choice.probability for choice in choices}
+    """The probability that the chooser stated for each ad."""
+    return {choice.ad_index: choice.probability for choice in choices}
 
 
 def fill(chooser, eligible, seed, slots, page="news", floor=0):
+    """The choices for the slots of one request."""
     chosen = []
-    while eligible and len(chosen) < slots and (choice := chooser.choose(eligible, page, floor, seed, len(chosen))):
+    for slot in range(slots):
+        choice = chooser.choose(eligible, page, floor, seed, slot)
+        if choice is None:
+            break
         chosen.append(choice)
-        eligible &= ~(1 << choice.index)
+        eligible &= ~(1 << choice.ad_index)
     return chosen

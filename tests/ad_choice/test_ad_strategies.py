@@ -1,6 +1,7 @@
 """Algorithms 1 to 3 of Li et al., against figures worked out by hand."""
 
 from collections import Counter
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -8,8 +9,9 @@ from pytest import approx
 
 from bidshade.ad_choice.choice import Chooser
 from bidshade.ad_choice.clicks import ClickTable
-from bidshade.ad_choice.strategies import Constants, ExponentiatedGradient
-from bidshade.config import AdChoice
+from bidshade.ad_choice.exponentiated_gradient import ExponentiatedGradient
+from bidshade.ad_choice.strategies import STRATEGIES, Constants
+from bidshade.config import AdChoice, AdStrategy
 from tests.ad_choice.histories import ads_of, campaign, chooser_of, draws, events, fill, seeds, shares, stated
 
 ADS = ads_of(*(campaign(f"c{rank}", value_cpc=100 / 3**rank) for rank in range(4)))
@@ -17,10 +19,14 @@ ADS = ads_of(*(campaign(f"c{rank}", value_cpc=100 / 3**rank) for rank in range(4
 ALL = 0b1111
 
 
+def test_every_strategy_that_can_be_configured_is_defined():
+    assert set(STRATEGIES) == set(get_args(AdStrategy))
+
+
 def test_exploitation_shows_the_ranking():
     chooser = chooser_of(ADS, strategy="exploit", epsilon=0.5)
     for seed in seeds(50):
-        assert [(c.index, c.probability) for c in fill(chooser, ALL, seed, 4)] == [(0, 1), (1, 1), (2, 1), (3, 1)]
+        assert [(c.ad_index, c.probability) for c in fill(chooser, ALL, seed, 4)] == [(0, 1), (1, 1), (2, 1), (3, 1)]
 
 
 def test_algorithm_1_gives_epsilon_to_the_other_ads_alike():
@@ -30,15 +36,15 @@ def test_algorithm_1_gives_epsilon_to_the_other_ads_alike():
 
 
 def test_algorithm_1_keeps_the_first_r_and_merges_the_rest():
-    chooser = chooser_of(ADS, strategy="greedy", epsilon=0.4, constants=Constants(reserved=1))
-    lists = Counter(tuple(choice.index for choice in fill(chooser, ALL, seed, 3)) for seed in seeds(4000))
+    chooser = chooser_of(ADS, strategy="greedy", epsilon=0.4, constants=Constants(reserved_slots=1))
+    lists = Counter(tuple(choice.ad_index for choice in fill(chooser, ALL, seed, 3)) for seed in seeds(4000))
     # Slot 2: ad 1 with 0.6, the others with 0.2. Slot 3: the better of the two that are left with 0.6.
     by_hand = {(0, 1, 2): 0.36, (0, 1, 3): 0.24, (0, 2, 1): 0.12, (0, 2, 3): 0.08, (0, 3, 1): 0.12, (0, 3, 2): 0.08}
     assert {shown: count / 4000 for shown, count in lists.items()} == approx(by_hand, abs=0.025)
 
 
 def test_only_retrieved_ads_are_explored():
-    chooser = chooser_of(ADS, strategy="greedy", epsilon=0.3, constants=Constants(retrieved=3))
+    chooser = chooser_of(ADS, strategy="greedy", epsilon=0.3, constants=Constants(retrieved_ads=3))
     assert stated(draws(chooser, ALL, count=200)) == approx({0: 0.7, 1: 0.15, 2: 0.15})
 
 
@@ -67,7 +73,7 @@ def test_a_late_click_counts_at_the_probability_recorded_with_its_decision():
     assert weights[2] - weights[0] == approx(0.00101111 / 0.25, rel=1e-4)
 
 
-def test_algorithm_2_draws_one_candidate_a_request_and_explores_with_it():
+def test_algorithm_2_draws_one_arm_a_request_and_explores_with_it():
     settings = AdChoice(strategy="greedy-eg")
     table = ClickTable(settings)
     table.update(events(("news", ADS[0], 10_000, 200), arm=4, arm_probability=0.1), 0)
@@ -75,7 +81,7 @@ def test_algorithm_2_draws_one_candidate_a_request_and_explores_with_it():
     requests = [fill(chooser, ALL, seed, 2) for seed in seeds(2000)]
     for first, second in requests:
         epsilon = 0.06 + 0.05 * first.arm
-        assert first.probability == approx(epsilon / 3 if first.index else 1 - epsilon)
+        assert first.probability == approx(epsilon / 3 if first.ad_index else 1 - epsilon)
         assert (second.arm, second.arm_probability) == (first.arm, probabilities[first.arm])
     assert probabilities[4] > 0.3
     assert np.bincount([first.arm for first, _ in requests]) / 2000 == approx(probabilities, abs=0.03)

@@ -11,7 +11,7 @@ from bidshade.ad_choice import choice
 from bidshade.ad_choice.choice import Chooser
 from bidshade.ad_choice.clicks import ClickTable
 from bidshade.config import AdChoice, AdStrategy
-from tests.ad_choice.histories import ads_of, campaign, chooser_of, draws, events, fill, seeds, shares, stated
+from tests.ad_choice.histories import Row, ads_of, campaign, chooser_of, draws, events, fill, seeds, shares, stated
 
 STRATEGIES = get_args(AdStrategy)
 MIXED = ads_of(campaign("shoes", 3), campaign("hats", 2, value_cpc=0.8), campaign("brand", 2, value_cpm=19))
@@ -28,7 +28,7 @@ def test_the_highest_known_value_always_wins(strategy):
     ads = ads_of(campaign("a", value_cpm=1.99), campaign("b", value_cpm=2))
     chooser = chooser_of(ads, strategy=strategy)
     assert set(draws(chooser, 0b11, floor=2_000_000, count=50)) == {(1, 2_000_000, 1, 0, 1)}
-    assert chooser.choose(0b11, "news", 2_000_001, 1) is None
+    assert chooser.choose(0b11, "news", floor_micros=2_000_001, seed=1) is None
 
 
 def test_equal_campaigns_share_the_traffic_and_their_creatives_rotate():
@@ -52,13 +52,13 @@ def test_new_creatives_of_a_per_click_campaign_rotate():
 def test_pace_ranks_and_meets_the_floor_but_leaves_the_value(value):
     ads = ads_of(campaign("a", **value), campaign("b", value_cpm=10))
     chooser = chooser_of(ads, strategy="exploit")
-    assert chooser.choose(0b11, "news", 0, 1).index == 0
+    assert chooser.choose(0b11, "news", floor_micros=0, seed=1).ad_index == 0
     chooser.set_pace({ads[0].campaign_key: 0.25})
-    assert chooser.choose(0b11, "news", 0, 1).index == 1
-    assert chooser.choose(0b01, "news", 5_000_000, 1).value_micros == 20_000_000
-    assert chooser.choose(0b01, "news", 5_000_001, 1) is None
+    assert chooser.choose(0b11, "news", floor_micros=0, seed=1).ad_index == 1
+    assert chooser.choose(0b01, "news", floor_micros=5_000_000, seed=1).value_micros == 20_000_000
+    assert chooser.choose(0b01, "news", floor_micros=5_000_001, seed=1) is None
     chooser.set_pace({ads[0].campaign_key: 0})
-    assert chooser.choose(0b01, "news", 0, 1) is None
+    assert chooser.choose(0b01, "news", floor_micros=0, seed=1) is None
 
 
 @pytest.mark.parametrize("floor", [0, 17_000_000])
@@ -74,7 +74,7 @@ def test_the_stated_probability_holds_in_a_later_slot_of_a_rotation():
     chooser = chooser_of(ads_of(campaign("a", 5, value_cpm=2)))
     requests = [fill(chooser, 0b11111, seed, 5) for seed in seeds(3000)]
     assert [chosen.probability for chosen in requests[0]] == approx([1 / 5, 1 / 4, 1 / 3, 1 / 2, 1])
-    seconds = [request[1] for request in requests if request[0].index == 0]
+    seconds = [request[1] for request in requests if request[0].ad_index == 0]
     assert shares(seconds) == approx(dict.fromkeys(range(1, 5), 0.25), abs=0.06)
 
 
@@ -87,24 +87,42 @@ def test_the_stated_probability_holds_in_a_later_slot_of_a_rotation():
     st.floats(0.01, 1),
     st.integers(0, 2**64 - 1),
 )
-def test_slots_take_each_ad_that_reaches_the_floor_once_at_its_honest_value(
+def test_slots_take_each_ad_that_reaches_the_floor_once_at_its_estimated_value(
     strategy, eligible, page, floor, pace, seed
 ):
-    honest = chooser_of(MIXED, *HISTORY, strategy="exploit")
-    values = {index: honest.choose(1 << index, page, 0, 0).value_micros for index in range(7) if eligible >> index & 1}
+    exploiting = chooser_of(MIXED, *HISTORY, strategy="exploit")
+    eligible_ads = [ad_index for ad_index in range(len(MIXED)) if eligible & (1 << ad_index)]
+    paced_campaign = MIXED[0].campaign_key
+    reaching = []
+    for ad_index in eligible_ads:
+        value_micros = exploiting.choose(1 << ad_index, page, floor_micros=0, seed=0).value_micros
+        ad_pace = pace if MIXED[ad_index].campaign_key == paced_campaign else 1
+        if value_micros * ad_pace >= floor:
+            reaching.append((ad_index, value_micros))
+
     chooser = chooser_of(MIXED, *HISTORY, strategy=strategy)
-    chooser.set_pace({MIXED[0].campaign_key: pace})
-    chosen = fill(chooser, eligible, seed, 10, page, floor)
-    reaching = [(index, value) for index, value in values.items() if value * (pace if index < 3 else 1) >= floor]
-    assert sorted((each.index, each.value_micros) for each in chosen) == reaching
+    chooser.set_pace({paced_campaign: pace})
+    chosen = fill(chooser, eligible, seed, slots=10, page=page, floor=floor)
+    assert sorted((each.ad_index, each.value_micros) for each in chosen) == reaching
     assert all(0 < each.probability < 1 + 1e-9 for each in chosen)
     assert fill(chooser, eligible, seed, 10, page, floor) == chosen
+
+
+@pytest.mark.parametrize("ads", [MIXED, MANY, ads_of(campaign("a", 5, value_cpm=2))], ids=["mixed", "many", "rotation"])
+@pytest.mark.parametrize("strategy", ["default", "greedy-eg"])
+def test_a_request_replays_from_its_seed_whatever_was_chosen_before(strategy, ads):
+    history = ("news", ads[0], 400, 9), ("news", ads[3], 50, 1)
+    busy = chooser_of(ads, *history, strategy=strategy)
+    for seed in seeds(20):
+        fill(busy, everything(ads) - 1, seed, slots=2, page="mail")
+        fresh = chooser_of(ads, *history, strategy=strategy)
+        assert fill(busy, everything(ads), seed, slots=4) == fill(fresh, everything(ads), seed, slots=4)
 
 
 @pytest.mark.parametrize("cpc", [1e-6, 1, 900])
 def test_values_are_exact_at_any_scale(cpc):
     chooser = chooser_of(ads_of(campaign("a", 2, value_cpc=cpc)))
-    assert chooser.choose(0b11, "news", 0, 1).value_micros == round(cpc * 20_000_000)
+    assert chooser.choose(0b11, "news", floor_micros=0, seed=1).value_micros == round(cpc * 20_000_000)
 
 
 def test_in_a_long_set_an_unlisted_ad_wins_the_page_where_it_is_best():
@@ -115,32 +133,40 @@ def test_in_a_long_set_an_unlisted_ad_wins_the_page_where_it_is_best():
 
 def test_a_long_set_fills_more_slots_than_its_shortlist_has_ads():
     chooser = chooser_of(MANY, *(("news", ad, 100, 2) for ad in MANY[:20]))
-    assert len({chosen.index for chosen in fill(chooser, everything(MANY), 1, 100, floor=30_000_000)}) == 100
+    assert len({chosen.ad_index for chosen in fill(chooser, everything(MANY), 1, 100, floor=30_000_000)}) == 100
 
 
 def test_the_cache_of_sets_is_bounded(monkeypatch):
     monkeypatch.setattr(choice, "_CACHE_BYTES", 50_000)
     chooser = chooser_of(MANY)
     for eligible in range(1, 500):
-        assert eligible >> chooser.choose(eligible, "news", 0, 1).index & 1
-    assert len(chooser._sets) < 50
+        assert eligible >> chooser.choose(eligible, "news", floor_micros=0, seed=1).ad_index & 1
+    assert len(chooser._layouts) < 50
 
 
 def test_no_ads_at_all():
-    assert chooser_of([], *HISTORY).choose(0, "news", 0, 1) is None
+    assert chooser_of([], *HISTORY).choose(0, "news", floor_micros=0, seed=1) is None
 
 
 @pytest.mark.parametrize("pages", [1, 500])
 @pytest.mark.parametrize("prior", [0.002, 0.02, 0.3])
 @pytest.mark.parametrize("same_campaign", [True, False])
 def test_a_new_and_better_ad_takes_most_of_the_traffic(same_campaign, prior, pages):
-    campaigns = [campaign("a", 2, prior_ctr=prior)] if same_campaign else [campaign(c, prior_ctr=prior) for c in "ab"]
-    ads, settings, rng = ads_of(*campaigns), AdChoice(), random.Random(0)
-    table = ClickTable(settings)
-    for number in range(20):
-        chooser, eligible, rows = Chooser(ads, table, settings), 0b01 if number < 10 else 0b11, []
-        for page in (str(rng.randrange(pages)) for _ in range(300)):
-            index = chooser.choose(eligible, page, 0, rng.getrandbits(64)).index
-            rows.append((page, ads[index], 1, rng.random() < (0.02, 0.1)[index]))
-        table.update(events(*rows), number)
-    assert np.mean([row[1] is ads[1] for row in rows]) > 0.9
+    if same_campaign:
+        ads = ads_of(campaign("a", 2, prior_ctr=prior))
+    else:
+        ads = ads_of(campaign("a", prior_ctr=prior), campaign("b", prior_ctr=prior))
+    true_ctr = [0.02, 0.1]
+    rng = random.Random(0)
+    table = ClickTable(AdChoice())
+    for round_index in range(20):
+        chooser = Chooser(ads, table, AdChoice())
+        # The better ad arrives half way through.
+        eligible = 0b01 if round_index < 10 else 0b11
+        rows = []
+        for _ in range(300):
+            page = str(rng.randrange(pages))
+            ad_index = chooser.choose(eligible, page, floor_micros=0, seed=rng.getrandbits(64)).ad_index
+            rows.append(Row(page, ads[ad_index], shown=1, clicked=rng.random() < true_ctr[ad_index]))
+        table.update(events(*rows), now=round_index)
+    assert np.mean([row.ad is ads[1] for row in rows]) > 0.9

@@ -1,4 +1,4 @@
-"""The honest value, as a bid sees it. A click is worth 1, so a rate of 2% is 20 CPM."""
+"""The estimated value, as a bid sees it. A click is worth 1, so a rate of 2% is 20 CPM."""
 
 import numpy as np
 import pytest
@@ -10,7 +10,7 @@ ADS = ads_of(campaign("shoes", 2), campaign("hats"))
 
 
 def rate(chooser, index, page="news"):
-    return chooser.choose(1 << index, page, 0, 1).value_micros / 1e9
+    return chooser.choose(1 << index, page, floor_micros=0, seed=1).value_micros / 1e9
 
 
 def test_without_history_the_rate_is_the_stated_prior():

@@ -1,18 +1,26 @@
-"""What a choice is, and its randomness: `seed * MULTIPLIERS[stream] % PRIME / PRIME` is uniform below 1."""
+"""A chosen ad, and the chance that it had of being chosen."""
 
 from typing import NamedTuple
 
-PRIME = 2**53 - 111
-MULTIPLIERS = [pow(0x9E3779B97F4A7C15, 1 + stream, PRIME) for stream in range(256)]
-"""Slot i draws from stream i & 127, and from its complement if it draws twice."""
-
 
 class Choice(NamedTuple):
-    index: int  # type: ignore[assignment]  # hides tuple.index, which nobody needs here
+    ad_index: int
+    """The ad's place in the list that the chooser was given."""
     value_micros: int
-    """The honest estimate as CPM: not paced, not capped, and never raised by exploration."""
+    """The estimated value as CPM: not paced, not capped, and never raised by exploration."""
     probability: float
     """Given the ads chosen for earlier slots, and `arm`."""
     arm: int = 0
+    """Which of Algorithm 2's values of ε was drawn for the request."""
     arm_probability: float = 1.0
-    """Algorithm 2's candidate for ε and its probability; 1 when none was drawn."""
+    """The probability of drawing that arm. It is 1 when no arm was drawn."""
+
+
+_new_tuple = tuple.__new__
+
+
+def fast_choice(
+    ad_index: int, value_micros: int, probability: float, arm: int = 0, arm_probability: float = 1.0
+) -> Choice:
+    """The same as `Choice(...)`, whose constructor is too slow for code that runs on every bid."""
+    return _new_tuple(Choice, (ad_index, value_micros, probability, arm, arm_probability))

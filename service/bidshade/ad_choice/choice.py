@@ -3,114 +3,207 @@
 import numpy as np
 from msgspec import Struct
 
-from bidshade.ad_choice.chance import Choice
+from bidshade.ad_choice.arrays import Indexes
+from bidshade.ad_choice.candidates import Candidates
+from bidshade.ad_choice.chance import Choice, fast_choice
 from bidshade.ad_choice.clicks import ClickTable
-from bidshade.ad_choice.optimism import upper_rates
-from bidshade.ad_choice.rates import Indexes, estimate
-from bidshade.ad_choice.rotation import PerMille, Rotation, appeal
-from bidshade.ad_choice.sampler import Lineup, Lottery
-from bidshade.ad_choice.strategies import Constants, PaperStrategy
+from bidshade.ad_choice.optimism import upper_ctr
+from bidshade.ad_choice.randomness import SLOT_LIMIT, SLOT_STREAMS
+from bidshade.ad_choice.rates import estimate_rates
+from bidshade.ad_choice.rotation import PerMilleAds, Rotation, creative_weights
+from bidshade.ad_choice.sampler import Sampler
+from bidshade.ad_choice.strategies import STRATEGIES, Constants, Knowledge
 from bidshade.auction.money import MAX_BUDGET, to_micros
 from bidshade.campaigns.campaign import Ad
 from bidshade.config import AdChoice
 
 _CACHE_BYTES = 48_000_000
-_ENTRY_BYTES = 1500
+_ENTRY_OVERHEAD_BYTES = 1500
+_BYTES_PER_ROTATING_AD = 24
 _MIN_SHARE_LEFT = 0.3
-"""A rotation serves a request's later slots until drawing again and again would cost more than a new one."""
-_PAPER = Constants()
-
-_new = tuple.__new__
+"""A rotation serves a request's later slots until drawing again and again would cost more than making a new one."""
+_SERVICE_CONSTANTS = Constants()
 
 
-class _Only(Struct, gc=False):
-    """A set that leaves nothing to draw."""
+class _SolePerMilleAd(Struct, gc=False):
+    """One per-mille ad beats all others in the set, so there is nothing to draw."""
 
     paced_micros: float
     choice: Choice
 
 
+class _SolePerClickAd(Struct, gc=False):
+    """There is nothing to draw, but the ad's value still depends on the page."""
+
+    ad_index: int
+
+
+_Layout = _SolePerMilleAd | _SolePerClickAd | Rotation | Candidates | None
+"""An eligible set, prepared for choosing. It is None if no ad in the set is worth anything."""
+
+
+class _PreviousSlot(Struct, gc=False):
+    """Lets a request's next slot draw from the same layout.
+
+    Each later slot has an eligible set of its own. Laying all those out would be slow, and would flood the cache.
+    """
+
+    seed: int
+    eligible: int
+    layout: Rotation | Candidates
+    taken: tuple[int, ...]
+    """The ads drawn from the layout so far, in order."""
+    share_left: float = 1.0
+    """The share of a rotation that belongs to ads not yet taken."""
+
+    def continues_with(self, seed: int, eligible: int) -> bool:
+        """Whether this is the same request, with the same set less the ad just chosen."""
+        return seed == self.seed and eligible == self.eligible ^ (1 << self.taken[-1])
+
+
 class Chooser:
-    """Build it on any thread, then use it from one: draws share a buffer."""
+    """Build it on any thread, then use it from one: draws share their working memory."""
 
-    def __init__(self, ads: list[Ad], table: ClickTable, settings: AdChoice, constants: Constants = _PAPER) -> None:
-        rates = estimate(ads, table)
-        keys, self._campaign = np.unique(np.array([ad.campaign_key for ad in ads], np.uint64), return_inverse=True)
-        self._campaign_keys: list[int] = keys.tolist()
-        campaigns = [ads[index].campaign for index in np.unique(self._campaign, return_index=True)[1].tolist()]
+    def __init__(
+        self, ads: list[Ad], table: ClickTable, settings: AdChoice, constants: Constants = _SERVICE_CONSTANTS
+    ) -> None:
+        rates = estimate_rates(ads, table)
 
-        values_micros = np.array([to_micros(campaign.value_cpm or 0) for campaign in campaigns], np.int64)
-        weights = appeal(
-            upper_rates(rates, rates.ads), np.array([ad.creative.reports_clicks for ad in ads], bool), self._campaign
+        campaign_keys, first_ads, campaign_of_ad = np.unique(
+            np.array([ad.campaign_key for ad in ads], np.uint64), return_index=True, return_inverse=True
         )
-        self._per_mille = PerMille(values_micros[self._campaign], self._campaign, weights)
+        campaigns = [ads[ad_index].campaign for ad_index in first_ads.tolist()]
+        self._campaign_keys: list[int] = campaign_keys.tolist()
+        self._campaign_of_ad = campaign_of_ad
 
-        cpc = np.array([campaign.value_cpc or 0.0 for campaign in campaigns])
-        cpm_per_rate = 1000 * cpc.clip(max=MAX_BUDGET)[self._campaign]
-        self._per_click = cpm_per_rate > 0
-        paper = None
-        if settings.strategy != "default":
-            paper = PaperStrategy(settings, constants, table.impressions, table.gradient().probabilities())
-        self._lottery = Lottery(rates, cpm_per_rate, paper, int(table.impressions))
-        self._draw = self._lottery.draw
+        value_micros = np.array([to_micros(campaign.value_cpm or 0) for campaign in campaigns], np.int64)
+        reports_clicks = np.array([ad.creative.reports_clicks for ad in ads], bool)
+        self._per_mille_ads = PerMilleAds(
+            value_micros=value_micros[campaign_of_ad],
+            campaign_of_ad=campaign_of_ad,
+            weights=creative_weights(upper_ctr(rates, rates.ads), reports_clicks, campaign_of_ad),
+        )
 
-        self._sets: dict[int, _Only | Rotation | Lineup | None] = {}
+        cpc = np.array([campaign.value_cpc or 0.0 for campaign in campaigns]).clip(max=MAX_BUDGET)
+        knowledge = Knowledge(
+            rates=rates,
+            cpm_per_ctr=1000 * cpc[campaign_of_ad],
+            impressions=table.impressions,
+            arm_probabilities=table.gradient().probabilities(),
+        )
+        self._is_per_click = knowledge.cpm_per_ctr > 0
+        strategy = STRATEGIES[settings.strategy](settings, constants, knowledge)
+        self._sampler = Sampler(strategy, knowledge)
+
+        self._layouts: dict[int, _Layout] = {}
+        self._cached_bytes = 0
+        self._previous: _PreviousSlot | None = None
         self.set_pace({})
 
     def set_pace(self, pace: dict[int, float]) -> None:
         """Rank by value × `pace[campaign_key]`, or × 1 for a campaign that is absent."""
-        multipliers = np.array([pace.get(key, 1.0) for key in self._campaign_keys], np.float64)[self._campaign]
-        self._per_mille.set_pace(multipliers)
-        self._lottery.set_pace(multipliers)
-        self._sets.clear()
-        self._cached_bytes = 0
-        # The last draw's seed, set and source, the ads taken from that, and the share of a rotation that is left.
-        self._last: tuple[int, int, Rotation | Lineup, tuple[int, ...], float] | None = None
+        pace_of_campaign = np.array([pace.get(key, 1.0) for key in self._campaign_keys], np.float64)
+        pace_of_ad = pace_of_campaign[self._campaign_of_ad]
+        self._per_mille_ads.set_pace(pace_of_ad)
+        self._sampler.set_pace(pace_of_ad)
+        self._clear_cache()
+        self._previous = None
 
     def choose(self, eligible: int, page: str, floor_micros: int, seed: int, slot: int = 0) -> Choice | None:
-        """One of the ads whose bits are set, or None if no paced value reaches the floor.
+        """One of the ads whose bits are set in `eligible`, or None if no paced value reaches the floor.
 
-        The slots of a request share `seed`; `slot` counts the ads chosen so far, whose bits the caller has cleared.
+        The slots of a request share `seed`, a large random number. `slot` counts the ads chosen so far, whose bits the
+        caller has cleared. Given the table and the pace, a request's calls, repeated in order, return the same choices.
         """
-        found: _Only | Rotation | Lineup | None
-        if slot and (last := self._last) and seed == last[0] and eligible == last[1] ^ 1 << last[3][-1]:
-            # Each later slot has a set of its own. Laying those out would be slow, and would flood the cache.
-            _, _, found, taken, left = last
+        if slot == 0:
+            self._previous = None
+        previous = self._previous
+
+        layout: _Layout
+        if previous is not None and previous.continues_with(seed, eligible):
+            layout = previous.layout
+            taken = previous.taken
+            share_left = previous.share_left
         else:
-            taken, left = (), 1.0
             try:
-                found = self._sets[eligible]
+                layout = self._layouts[eligible]
             except KeyError:
-                found = self._lay_out(eligible)
-        if type(found) is _Only:
-            return found.choice if found.paced_micros >= floor_micros else None
-        if type(found) is Lineup:
-            choice = self._draw(found, taken, page, floor_micros, seed, slot)
-            if choice and (not found.rotation or self._per_click[choice[0]]):
-                self._last = seed, eligible, found, (*taken, choice[0]), 1.0
+                layout = self._lay_out_and_cache(eligible)
+            taken = ()
+            share_left = 1.0
+
+        # The cases stay in this method, because on the per-mille paths another call is a noticeable cost.
+        if type(layout) is _SolePerMilleAd:
+            return layout.choice if layout.paced_micros >= floor_micros else None
+
+        if type(layout) is Rotation:
+            if layout.paced_micros < floor_micros:
+                return None
+            position = layout.draw_position(seed, SLOT_STREAMS[slot % SLOT_LIMIT], taken)
+            ad_index = layout.ads[position]
+            share = layout.shares[position]
+            if share_left - share > _MIN_SHARE_LEFT:
+                self._previous = _PreviousSlot(
+                    seed=seed, eligible=eligible, layout=layout, taken=(*taken, ad_index), share_left=share_left - share
+                )
+            return fast_choice(ad_index, layout.value_micros_of_ad[ad_index], share / share_left)
+
+        if type(layout) is _SolePerClickAd:
+            return self._sampler.choose_sole_ad(layout.ad_index, page, floor_micros, seed)
+
+        if type(layout) is Candidates:
+            choice = self._sampler.draw(layout, taken, page, floor_micros, seed, slot)
+            if choice is None:
+                return None
+            # Taking a per-mille ad changes the rotation, so the next slot then needs a layout of its own.
+            if layout.rotation is None or self._is_per_click[choice.ad_index]:
+                self._previous = _PreviousSlot(
+                    seed=seed, eligible=eligible, layout=layout, taken=(*taken, choice.ad_index)
+                )
             return choice
-        if type(found) is Rotation and found.paced_micros >= floor_micros:
-            index, value_micros, share = found.turn(seed, slot & 127, taken)
-            if left - share > _MIN_SHARE_LEFT:
-                self._last = seed, eligible, found, (*taken, index), left - share
-            return _new(Choice, (index, value_micros, share / left, 0, 1.0))
+
         return None
 
-    def _lay_out(self, eligible: int) -> _Only | Rotation | Lineup | None:
-        packed = np.frombuffer(eligible.to_bytes((eligible.bit_length() + 7) // 8, "little"), np.uint8)
-        ads: Indexes = np.unpackbits(packed, bitorder="little").view(bool).nonzero()[0]
-        per_click = ads[self._per_click[ads]]
-        rotation = self._per_mille.rotate(ads) if len(per_click) < len(ads) else None
-        found: _Only | Rotation | Lineup | None = rotation
-        size = _ENTRY_BYTES + len(packed) + (24 * len(rotation.ads) if rotation else 0)
-        if len(per_click):
-            found = lineup = self._lottery.line_up(per_click, rotation)
-            size += lineup.position.nbytes + 2 * lineup.weights.nbytes
-        elif rotation and len(rotation.ads) == 1:
-            found = _Only(rotation.paced_micros, Choice(*rotation.turn(0, 0)))
-        if self._cached_bytes + size > _CACHE_BYTES:
-            self._sets.clear()
-            self._cached_bytes = 0
-        self._cached_bytes += size
-        self._sets[eligible] = found
-        return found
+    def _lay_out_and_cache(self, eligible: int) -> _Layout:
+        layout = self._lay_out(_ads_in(eligible))
+        size_bytes = _ENTRY_OVERHEAD_BYTES + eligible.bit_length() // 8 + _array_bytes(layout)
+        if self._cached_bytes + size_bytes > _CACHE_BYTES:
+            self._clear_cache()
+        self._cached_bytes += size_bytes
+        self._layouts[eligible] = layout
+        return layout
+
+    def _clear_cache(self) -> None:
+        self._layouts.clear()
+        self._cached_bytes = 0
+
+    def _lay_out(self, ads: Indexes) -> _Layout:
+        per_click_ads = ads[self._is_per_click[ads]]
+        has_per_mille_ads = len(per_click_ads) < len(ads)
+        rotation = self._per_mille_ads.rotation(ads) if has_per_mille_ads else None
+        if len(per_click_ads) == 1 and rotation is None:
+            return _SolePerClickAd(ad_index=per_click_ads.item())
+        if len(per_click_ads):
+            return self._sampler.candidates(per_click_ads, rotation)
+        if rotation is not None and len(rotation.ads) == 1:
+            ad_index = rotation.ads[0]
+            choice = Choice(ad_index=ad_index, value_micros=rotation.value_micros_of_ad[ad_index], probability=1.0)
+            return _SolePerMilleAd(paced_micros=rotation.paced_micros, choice=choice)
+        return rotation
+
+
+def _ads_in(ad_set: int) -> Indexes:
+    """The indexes of the bits that are set."""
+    byte_count = (ad_set.bit_length() + 7) // 8
+    packed = np.frombuffer(ad_set.to_bytes(byte_count, "little"), np.uint8)
+    is_set = np.unpackbits(packed, bitorder="little").view(bool)
+    return is_set.nonzero()[0]
+
+
+def _array_bytes(layout: _Layout) -> int:
+    """Roughly the memory that the layout's arrays hold."""
+    if isinstance(layout, Rotation):
+        return _BYTES_PER_ROTATING_AD * len(layout.ads)
+    if isinstance(layout, Candidates):
+        return layout.size_bytes() + _array_bytes(layout.rotation)
+    return 0

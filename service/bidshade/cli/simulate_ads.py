@@ -1,10 +1,15 @@
-"""`bidshade simulate-ads`."""
+"""`bidshade simulate-ads`.
+
+The simulation's modules load numpy and polars. They are imported inside the functions, so that `--help` stays quick.
+"""
 
 import json
+from collections.abc import Callable
+from dataclasses import asdict
 from enum import StrEnum
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import TYPE_CHECKING, Annotated, cast, get_args
 
 import typer
 
@@ -12,9 +17,17 @@ from bidshade.cli.long_runs import check_report, print_table, progress
 from bidshade.config import AdStrategy
 from bidshade.errors import InputError
 
+if TYPE_CHECKING:
+    from bidshade.evaluation.ads.comparison import Result
+    from bidshade.evaluation.ads.marketplace import Marketplace
+    from bidshade.evaluation.ads.simulation import Traffic
+
 _STRATEGIES: tuple[AdStrategy, ...] = get_args(AdStrategy)
-_VIEWS_A_PAIR = 230
-_VIEWS = (20_000, 15_000_000)
+_DEFAULT_VIEWS_PER_PAIR = 230
+_MIN_DEFAULT_VIEWS = 20_000
+_MAX_DEFAULT_VIEWS = 15_000_000
+
+_MarketOfSeed = Callable[[int], "Marketplace"]
 
 
 class Market(StrEnum):
@@ -51,68 +64,127 @@ def simulate_ads(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")] = False,
 ) -> None:
     """Compare strategies of ad choice on the same page views, in a simulated marketplace or one from your log."""
+    from bidshade.evaluation.ads.report import LEGEND, TITLES, save_page, table_rows
+    from bidshade.evaluation.ads.simulation import Traffic
 
-    from bidshade.ad_choice.strategies import DEFAULT_EPSILON
-    from bidshade.evaluation.ads import comparison, marketplace, simulation
-    from bidshade.evaluation.ads.report import LEGEND, TITLES, rows, save
-
-    strategies = _strategies(strategy)
+    strategies = _parse_strategies(strategy)
+    epsilons = epsilon or []
     if log and (market or pages):
         raise InputError("--market and --pages shape a simulated marketplace; leave them out with --log")
-    if epsilon and tune:
+    if epsilons and tune:
         raise InputError("give --epsilon or --tune, not both")
-    if not all(0 <= value <= 1 for value in epsilon or ()):
+    if not all(0 <= value <= 1 for value in epsilons):
         raise InputError("--epsilon: must be from 0 to 1")
     if report:
         check_report(report)
 
-    kind, logged = (market or Market.changing).value, None
     if log:
-        from bidshade.evaluation.ads.click_log import from_log
-
-        logged, bad = from_log(log)
-        if bad.count:
-            typer.echo(bad, err=True)
-    market_of = lru_cache(1)(lambda seed: logged or marketplace.simulated(kind, seed, pages or 1000))
-    first = market_of(0)
-    views = page_views or min(max(_VIEWS_A_PAIR * len(first.pair_ad), _VIEWS[0]), _VIEWS[1])
-    traffic = simulation.Traffic(views, min(rounds, views), slots)
-    about = (
-        f"{f'Simulated from {log}' if log else f'Simulated {kind} marketplace'}: {len(first.pages):,} pages, "
-        f"{len(first.ads):,} ads, {len(first.pair_ad):,} pairs. {views:,} page views of {slots} slot{'s' * (slots > 1)}"
-        f" in {traffic.rounds:,} rounds; {seeds} seed{'s' * (seeds > 1)}."
-    )
-    buckets = [
-        comparison.bucket(name, traffic, value)
-        for name in strategies
-        for value in (epsilon if epsilon and name in DEFAULT_EPSILON else [None])
-    ]
-
-    runs = len(buckets) * seeds + tune * sum(map(comparison.tuning_runs, strategies))
-    with progress(runs * traffic.rounds) as advance:
-
-        def play(bucket: simulation.Bucket, seed: int | None = None) -> simulation.Course:
-            doing = f"{bucket.settings.strategy}, {'tuning' if seed is None else f'seed {seed + 1} of {seeds}'}"
-            return simulation.run(market_of(seed or 0), bucket, traffic, seed or 0, lambda: advance(doing))
-
-        if tune:
-            buckets = [comparison.tune(name, traffic, play) for name in strategies]
-        by_seed = [[play(bucket, seed) for bucket in buckets] for seed in range(seeds)]
-
-    results = [comparison.Result(bucket, list(courses)) for bucket, *courses in zip(buckets, *by_seed, strict=True)]
-    if as_json:
-        typer.echo(json.dumps([result.summary() for result in results], indent=2))
+        market_of_seed = _logged_market(log)
+        origin = f"Simulated from {log}"
     else:
-        typer.echo(about)
-        print_table(TITLES, rows(results), 2)
+        kind = market or Market.changing
+        market_of_seed = _synthetic_markets(kind, pages)
+        origin = f"Simulated {kind.value} marketplace"
+    first_market = market_of_seed(0)
+    page_views = page_views or _default_page_views(first_market)
+    traffic = Traffic(page_views=page_views, rounds=min(rounds, page_views), slots=slots)
+
+    results = _compare(strategies, market_of_seed, traffic, seed_count=seeds, epsilons=epsilons, tune=tune)
+
+    description = _describe(origin, first_market, traffic, seed_count=seeds)
+    if as_json:
+        typer.echo(json.dumps([asdict(result.summary()) for result in results], indent=2))
+    else:
+        typer.echo(description)
+        print_table(TITLES, table_rows(results), text_columns=2)
         typer.echo(LEGEND)
     if report:
-        save(results, about, report)
+        save_page(results, description, report)
 
 
-def _strategies(names: list[str] | None) -> list[AdStrategy]:
-    chosen: list[Any] = list(dict.fromkeys(name.lower() for name in names or _STRATEGIES))
-    for name in chosen:
+def _parse_strategies(names: list[str] | None) -> list[AdStrategy]:
+    """In the order given, each once."""
+    if not names:
+        return list(_STRATEGIES)
+    distinct_names = list(dict.fromkeys(name.lower() for name in names))
+    for name in distinct_names:
         if name not in _STRATEGIES:
             raise InputError(f"--strategy {name}: must be one of {', '.join(_STRATEGIES)}")
-    return chosen
+    return cast(list[AdStrategy], distinct_names)
+
+
+def _logged_market(log: Path) -> _MarketOfSeed:
+    """A log gives the same marketplace for every seed."""
+    from bidshade.evaluation.ads.click_log import marketplace_from_log
+
+    market, bad_rows = marketplace_from_log(log)
+    if bad_rows.count:
+        typer.echo(bad_rows, err=True)
+    return lambda seed: market
+
+
+def _synthetic_markets(kind: Market, page_count: int | None) -> _MarketOfSeed:
+    from bidshade.evaluation.ads.synthetic import PAPER_PAGE_COUNT, synthetic_marketplace
+
+    # All buckets run on one seed before the next seed starts, so only the latest marketplace is worth keeping.
+    @lru_cache(maxsize=1)
+    def market_of_seed(seed: int) -> "Marketplace":
+        return synthetic_marketplace(kind.value, seed, page_count or PAPER_PAGE_COUNT)
+
+    return market_of_seed
+
+
+def _default_page_views(market: "Marketplace") -> int:
+    page_views = _DEFAULT_VIEWS_PER_PAIR * market.pair_count
+    return min(max(page_views, _MIN_DEFAULT_VIEWS), _MAX_DEFAULT_VIEWS)
+
+
+def _compare(
+    strategies: list[AdStrategy],
+    market_of_seed: _MarketOfSeed,
+    traffic: "Traffic",
+    *,
+    seed_count: int,
+    epsilons: list[float],
+    tune: bool,
+) -> list["Result"]:
+    """Run every bucket on every seed, and show the progress."""
+    from bidshade.evaluation.ads.buckets import paper_buckets, tuned_bucket, tuning_run_count
+    from bidshade.evaluation.ads.comparison import Result
+    from bidshade.evaluation.ads.simulation import Bucket, RunFigures, simulate
+
+    buckets = [bucket for strategy in strategies for bucket in paper_buckets(strategy, traffic, epsilons)]
+    run_count = len(buckets) * seed_count
+    if tune:
+        run_count += sum(tuning_run_count(strategy) for strategy in strategies)
+
+    with progress(run_count * traffic.rounds) as advance:
+
+        def run(bucket: Bucket, seed: int, stage: str) -> RunFigures:
+            label = f"{bucket.settings.strategy}, {stage}"
+            return simulate(market_of_seed(seed), bucket, traffic, seed, on_round=lambda: advance(label))
+
+        def run_trial(bucket: Bucket) -> RunFigures:
+            return run(bucket, seed=0, stage="tuning")
+
+        if tune:
+            buckets = [tuned_bucket(strategy, traffic, run_trial) for strategy in strategies]
+
+        runs_by_bucket: list[list[RunFigures]] = [[] for _ in buckets]
+        for seed in range(seed_count):
+            for bucket, runs in zip(buckets, runs_by_bucket, strict=True):
+                runs.append(run(bucket, seed, stage=f"seed {seed + 1} of {seed_count}"))
+
+    return [Result(bucket, runs) for bucket, runs in zip(buckets, runs_by_bucket, strict=True)]
+
+
+def _describe(origin: str, market: "Marketplace", traffic: "Traffic", seed_count: int) -> str:
+    return (
+        f"{origin}: {len(market.pages):,} pages, {len(market.ads):,} ads, {market.pair_count:,} pairs. "
+        f"{traffic.page_views:,} page views of {_counted(traffic.slots, 'slot')} in {traffic.rounds:,} rounds; "
+        f"{_counted(seed_count, 'seed')}."
+    )
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

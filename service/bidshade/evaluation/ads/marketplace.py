@@ -3,102 +3,97 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from bidshade.ad_choice.rates import Indexes
-from bidshade.ad_choice.strategies import Floats
+from bidshade.ad_choice.arrays import Floats, Indexes
 from bidshade.campaigns.campaign import Ad, Campaign, stable_key
 from bidshade.campaigns.creative import CLICK_URL, Creative
 
-_ADS_A_PAGE = 10
-_MATCHES_A_PAGE = 65
-_ADS_A_CAMPAIGN = 5
-_TYPICAL_RATE = 0.02
-_TOPICS = 8
+_TINY = 1e-9
+"""Keeps an ad that runs for no time from dividing by zero."""
 
 
-@dataclass(frozen=True)
+class Period(NamedTuple):
+    """The marketplace during one round."""
+
+    running_ads: int
+    """A set of ads: bit i stands for `ads[i]`."""
+    ctr: Floats
+    """By pair: the true click rate, or 0 if the ad is not running."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Marketplace:
-    """Time runs from 0 to 1. Pairs are sorted by page, then ad."""
+    """Time runs from 0 to 1. A pair is a page and an ad that matches it; pairs are sorted by page, then by ad."""
 
     pages: list[str]
-    traffic: Floats
+    view_shares: Floats
     """Each page's share of the page views."""
     ads: list[Ad]
     arrives: Floats
+    """By ad: when it starts to run."""
     expires: Floats
-    pair_page: Indexes
-    pair_ad: Indexes
-    first_rate: Floats
-    last_rate: Floats
-    """A pair's click rate moves from the first to the last while its ad runs."""
+    page_of_pair: Indexes
+    ad_of_pair: Indexes
+    first_ctr: Floats
+    """By pair. The click rate moves evenly from this to `last_ctr` while the ad runs."""
+    last_ctr: Floats
+
+    @property
+    def pair_count(self) -> int:
+        return len(self.ad_of_pair)
 
     @cached_property
     def page_start(self) -> Indexes:
-        return self.pair_page.searchsorted(np.arange(len(self.pages)))
+        """Each page's first pair."""
+        return self.page_of_pair.searchsorted(np.arange(len(self.pages)))
 
     @cached_property
     def matches(self) -> list[int]:
         """Each page's set of ads."""
-        return [_as_set(ads) for ads in np.split(self.pair_ad, self.page_start[1:])]
+        return [_as_set(ads) for ads in np.split(self.ad_of_pair, self.page_start[1:])]
 
-    def rates(self, start: float, end: float) -> tuple[int, Floats]:
-        """The set of ads that run in this period, and each pair's click rate then: 0 if its ad does not run."""
-        running = (self.arrives < end) & (self.expires > start)
-        age = (((start + end) / 2 - self.arrives) / (self.expires - self.arrives + 1e-9)).clip(0, 1)[self.pair_ad]
-        rates = self.first_rate + age * (self.last_rate - self.first_rate)
-        return _as_set(running.nonzero()[0]), rates * running[self.pair_ad]
+    @cached_property
+    def _pair_codes(self) -> Indexes:
+        return self.page_of_pair * len(self.ads) + self.ad_of_pair
+
+    def find_pairs(self, pages: Indexes, ads: Indexes) -> Indexes:
+        """The pair of each page with the ad at the same place."""
+        return self._pair_codes.searchsorted(pages * len(self.ads) + ads)
+
+    def period(self, start: float, end: float) -> Period:
+        is_running = (self.arrives < end) & (self.expires > start)
+        middle = (start + end) / 2
+        share_of_life = ((middle - self.arrives) / (self.expires - self.arrives + _TINY)).clip(0, 1)
+        ctr = self.first_ctr + share_of_life[self.ad_of_pair] * (self.last_ctr - self.first_ctr)
+        return Period(
+            running_ads=_as_set(np.flatnonzero(is_running)),
+            ctr=np.where(is_running[self.ad_of_pair], ctr, 0.0),
+        )
 
 
 def _as_set(ads: Indexes) -> int:
-    return int.from_bytes(np.packbits(np.bincount(ads), bitorder="little").data, "little")
+    """The integer in which the bits with these indexes are set."""
+    is_member = np.bincount(ads) > 0
+    return int.from_bytes(np.packbits(is_member, bitorder="little").data, "little")
 
 
-def per_click_ads(campaign_of_ad: Sequence[int], prior_of_campaign: Floats) -> list[Ad]:
+def per_click_ads(campaign_of_ad: Sequence[int], prior_ctr_of_campaign: Floats) -> list[Ad]:
     """Every click is worth the same, so that the best ad is the one with the best click rate."""
+    # These ads are never served, so they skip validation and have only the fields that ad choice reads.
     creative = Creative.model_construct(id="ad", adm=CLICK_URL)
     campaigns = [
-        Campaign.model_construct(id=str(number), value_cpc=1.0, prior_ctr=prior, creatives=(creative,))
-        for number, prior in enumerate(prior_of_campaign.tolist())
+        Campaign.model_construct(id=str(number), value_cpc=1.0, prior_ctr=prior_ctr, creatives=(creative,))
+        for number, prior_ctr in enumerate(prior_ctr_of_campaign.tolist())
     ]
     return [
-        Ad(campaigns[campaign], creative, stable_key(str(campaign)), stable_key(str(campaign), str(number)))
-        for number, campaign in enumerate(campaign_of_ad)
+        Ad(
+            campaign=campaigns[campaign_number],
+            creative=creative,
+            campaign_key=stable_key(str(campaign_number)),
+            key=stable_key(str(campaign_number), str(ad_number)),
+        )
+        for ad_number, campaign_number in enumerate(campaign_of_ad)
     ]
-
-
-def simulated(kind: str, seed: int, pages: int = 1000) -> Marketplace:
-    """A static, changing or misfit marketplace. 1,000 pages give the paper's 10,000 ads and 65,000 pairs."""
-    rng = np.random.default_rng([seed, 0])
-    ads = pages * _ADS_A_PAGE
-    matches = min(_MATCHES_A_PAGE, ads)
-    page = np.repeat(np.arange(pages), matches)
-    ad = np.concatenate([np.sort(rng.choice(ads, matches, replace=False)) for _ in range(pages)])
-    campaign = np.arange(ads) // _ADS_A_CAMPAIGN
-    campaigns = ads // _ADS_A_CAMPAIGN
-
-    def factor(spread: float, count: int) -> Floats:
-        return rng.lognormal(-spread * spread / 2, spread, count)
-
-    arrives, expires = np.zeros(ads), np.ones(ads)
-    if kind != "static":
-        # About half of the ads run at any time.
-        life, middle = rng.uniform(0.3, 1.0, ads), rng.random(ads)
-        arrives, expires = middle - life / 2, middle + life / 2
-    if kind == "misfit":
-        # No product of factors: an ad works on its topic's pages or hardly at all, a few pairs are hits anyway,
-        # campaigns say nothing, stated priors are noise, and rates fade or grow.
-        on_topic = rng.integers(_TOPICS, size=pages)[page] == rng.integers(_TOPICS, size=ads)[ad]
-        hit = on_topic | (rng.random(len(ad)) < 0.02)
-        first = _TYPICAL_RATE * np.where(hit, rng.uniform(2, 6, len(ad)), rng.uniform(0.1, 1, len(ad)))
-        last = first * rng.uniform(0.4, 1.3, ads)[ad]
-        prior = _TYPICAL_RATE * 3 ** rng.uniform(-1, 1, campaigns)
-    else:
-        prior = _TYPICAL_RATE * factor(0.3, campaigns)
-        by_ad = (prior * factor(0.4, campaigns))[campaign] * factor(0.4, ads)
-        first = last = (by_ad[ad] * factor(0.4, pages)[page] * factor(0.5, len(ad))).clip(max=0.5)
-    traffic = 1 / np.arange(1, pages + 1)
-    names = [f"page-{number}" for number in range(pages)]
-    listed = per_click_ads(campaign.tolist(), prior)
-    return Marketplace(names, traffic / traffic.sum(), listed, arrives, expires, page, ad, first, last)
