@@ -4,5 +4,5 @@
     assert books.owed() <= budget
 
 The pipeline, the notices, the ledger (on a real Redis), the join and the learner are the service's own. Only HTTP
-and the clock are left out. `python -m tests.simulation` runs the named scenarios of `scenarios.py`.
+and the clock are left out. `python -m tests.simulation.day` plays a whole day.
 """

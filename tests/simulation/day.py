@@ -1,4 +1,4 @@
-"""A simulated day of 500,000 auctions with the default window and rounds. Two runs of one seed print one fingerprint."""
+"""A simulated day of 500,000 auctions with the default window and rounds. One seed gives one fingerprint."""
 
 import argparse
 import tempfile
@@ -35,9 +35,8 @@ def main():
     print(f"{books.auctions:,} simulated auctions, {len(books.entries):,} bids; fingerprint {books.fingerprint()}")
     for name, campaign in books.ledger.items():
         print(f"{name}: owed {books.owed(campaign=name):.9f}, ledger {campaign['spent']:.9f}")
-    print(
-        f"surplus {books.surplus():.3f}; {books.status['round']} rounds; {time.perf_counter() - started:.0f} s, of which"
-    )
+    print(f"surplus {books.surplus():.3f}; {books.status['round']} rounds")
+    print(f"{time.perf_counter() - started:.0f} s, of which")
     for job, seconds in books.real_seconds.most_common():
         print(f"{seconds:8.0f} s {job}")
 

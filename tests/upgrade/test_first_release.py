@@ -328,6 +328,7 @@ def test_old_archive_exports_as_before(exported):
     same_rows = exported.join(old, on="id", how="semi").select(old.columns)
     assert_frame_equal(same_rows.sort("id"), old.sort("id"))
     assert row(exported, "won-late")["paid_micros"] == cost_nanos(REPORTED["expired_bid"])
+    assert row(exported, "won-late")["decision_id"] is None
 
 
 def test_old_events_are_archived_beside_new_ones(exported):

@@ -49,7 +49,7 @@ def choose_ads(
         if ad is None:
             refusals.append(Refusal(auction, entry.imp, NoBid.FLOOR if ads else NoBid.NO_CAMPAIGN))
             continue
-        taken |= single(ad.choice[0])
+        taken |= single(ad.choice.ad_index)
         if probes.kinds and not _passes_callback_rule(ad, probes):
             refusals.append(Refusal(auction, entry.imp, NoBid.SILENT_TRAFFIC))
             continue
@@ -68,7 +68,7 @@ def _choose(entry: EligibleImp, ads: AdSet, place: int, snapshot: Snapshot) -> C
             choice = snapshot.chooser.choose(candidates, page, offer.floor_micros, auction.decision_id, place)
             if choice is None:
                 break
-            listing = snapshot.ads.listings[choice[0]]
+            listing = snapshot.ads.listings[choice.ad_index]
             if listing.cap_micros < offer.floor_micros:
                 candidates = without(candidates, snapshot.ads.catalog.campaign_sets[listing.campaign_key])
                 continue

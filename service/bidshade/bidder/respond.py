@@ -39,7 +39,7 @@ def _render(bid: ReservedBid, snapshot: Snapshot) -> Bid:
         )
         click_token = snapshot.signer.sign(replace(bid.token, click=click))
     return snapshot.ads.renderer.bid(
-        ad.choice[0], ad.imp, ad.offer.deal, ad.auction.seller.name, bid.bid_micros, token, click_token
+        ad.choice.ad_index, ad.imp, ad.offer.deal, ad.auction.seller.name, bid.bid_micros, token, click_token
     )
 
 
