@@ -24,24 +24,40 @@ _SETTINGS = {
     "maxmemory-policy": "noeviction",
     "save": "",
 }
-_INSTALLERS = {
+_INSTALL_COMMANDS = {
     "apt-get": "sudo apt-get install redis-server",
     "dnf": "sudo dnf install valkey",
     "apk": "sudo apk add valkey",
     "pacman": "sudo pacman -S valkey",
     "brew": "brew install redis",
 }
-_LONGEST_SOCKET_PATH = 100
-# Redis stops when its standard input closes: after the bidders have drained, or as soon as its parent is killed.
+_DEFAULT_INSTALL_COMMAND = "conda install -c conda-forge redis-server"
+_SOCKET_NAME = "redis.sock"
+_MAX_SOCKET_PATH_BYTES = 100
+"""The kernel's limit is 104 or 108 bytes, depending on the system."""
+_LOCK_WAIT_SECONDS = 5
 _STOP_WITH_PARENT = 'exec 9<&0; (read -r _ <&9; kill $$) & exec "$@"'
+"""A shell script that becomes Redis, and leaves a watcher behind that stops it when standard input closes.
+
+Standard input is a pipe from this process, so it closes in `stop`, or as soon as this process is killed.
+The watcher reads a copy on descriptor 9, because the shell gives a background job /dev/null as its input.
+"""
 
 
 def find_server() -> str:
-    if server := shutil.which("redis-server") or shutil.which("valkey-server"):
-        return server
-    default = "conda install -c conda-forge redis-server"
-    command = next((command for tool, command in _INSTALLERS.items() if shutil.which(tool)), default)
-    raise InputError(f"no redis-server or valkey-server is on PATH. Give --redis-url, or install one: {command}")
+    server = shutil.which("redis-server") or shutil.which("valkey-server")
+    if server is None:
+        raise InputError(
+            f"no redis-server or valkey-server is on PATH. Give --redis-url, or install one: {_install_command()}"
+        )
+    return server
+
+
+def _install_command() -> str:
+    for package_manager, command in _INSTALL_COMMANDS.items():
+        if shutil.which(package_manager):
+            return command
+    return _DEFAULT_INSTALL_COMMAND
 
 
 def _url(socket: Path) -> str:
@@ -50,7 +66,7 @@ def _url(socket: Path) -> str:
 
 def running_url(data_dir: Path) -> str | None:
     """The address of the folder's Redis, if it answers."""
-    url = _url(data_dir / "redis.sock")
+    url = _url(data_dir / _SOCKET_NAME)
     try:
         with Redis.from_url(url, retry=None, socket_timeout=5) as client:
             client.ping()
@@ -60,21 +76,23 @@ def running_url(data_dir: Path) -> str | None:
 
 
 class PrivateRedis:
+    """A Redis process, which is started at once. It answers after `wait_until_ready`."""
+
     def __init__(self, data_dir: Path) -> None:
-        self._server, self._data_dir = find_server(), data_dir
+        self._executable = find_server()
+        self._data_dir = data_dir
         self._folder = data_dir.resolve() / "redis"
         self._folder.mkdir(exist_ok=True)
+        self._log = self._folder / "log"
         self._lock = self._take_lock()
-        self._socket = data_dir.resolve() / "redis.sock"
-        self._socket.unlink(missing_ok=True)
-        if len(os.fsencode(self._socket)) > _LONGEST_SOCKET_PATH:
-            self._socket.symlink_to(Path(tempfile.mkdtemp(prefix="bidshade-")) / "redis.sock")
+        self._socket = self._prepare_socket()
         self.url = _url(self._socket)
-        self._launch()
+        self._process = self._launch()
 
     def _take_lock(self) -> IO[str]:
-        """Redis inherits it, so two never write one folder, even if one outlives its parent for a moment."""
-        lock, deadline = (self._folder / "lock").open("w"), time.monotonic() + 5
+        """Redis inherits the lock, so two never write one folder, even if one outlives its parent for a moment."""
+        lock = (self._folder / "lock").open("w")
+        deadline = time.monotonic() + _LOCK_WAIT_SECONDS
         while True:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -86,12 +104,23 @@ class PrivateRedis:
             else:
                 return lock
 
-    def _launch(self) -> None:
+    def _prepare_socket(self) -> Path:
+        """Where clients find the socket. If that path is too long for one, it is a link into a temporary folder."""
+        socket = self._data_dir.resolve() / _SOCKET_NAME
+        socket.unlink(missing_ok=True)
+        if len(os.fsencode(socket)) > _MAX_SOCKET_PATH_BYTES:
+            short_folder = Path(tempfile.mkdtemp(prefix="bidshade-"))
+            socket.symlink_to(short_folder / _SOCKET_NAME)
+        return socket
+
+    def _launch(self) -> subprocess.Popen[bytes]:
         paths = {"dir": self._folder, "unixsocket": self._socket.resolve(), "pidfile": self._folder / "pid"}
-        options = [part for name, value in (_SETTINGS | paths).items() for part in (f"--{name}", str(value))]
-        with (self._folder / "log").open("a") as log:
-            self._process = subprocess.Popen(
-                ["/bin/sh", "-c", _STOP_WITH_PARENT, "sh", self._server, *options],
+        command = [self._executable]
+        for name, value in (_SETTINGS | paths).items():
+            command += [f"--{name}", str(value)]
+        with self._log.open("a") as log:
+            return subprocess.Popen(
+                ["/bin/sh", "-c", _STOP_WITH_PARENT, "sh", *command],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
@@ -102,19 +131,24 @@ class PrivateRedis:
     def wait_until_ready(self) -> None:
         while not running_url(self._data_dir):
             if self._process.poll() is not None:
-                last_lines = (self._folder / "log").read_text(errors="replace").splitlines()[-3:]
-                raise InputError(f"Redis did not start; {self._folder / 'log'} ends: {' '.join(last_lines)}")
+                last_lines = self._log.read_text(errors="replace").splitlines()[-3:]
+                raise InputError(f"Redis did not start; {self._log} ends: {' '.join(last_lines)}")
             time.sleep(0.01)
 
     def revive(self) -> bool:
-        """Start it again if it has died."""
-        if died := self._process.poll() is not None:
-            self._process.communicate()
-            self._launch()
-        return died
+        """Start Redis again if it has died, and say whether it had."""
+        if self._process.poll() is None:
+            return False
+        self._end_process()
+        self._process = self._launch()
+        return True
+
+    def _end_process(self) -> None:
+        """Close the standard input, which stops Redis and its watcher, and wait for Redis to exit."""
+        self._process.communicate()
 
     def stop(self) -> None:
-        self._process.communicate()
+        self._end_process()
         if self._socket.is_symlink():
             shutil.rmtree(self._socket.resolve().parent)
             self._socket.unlink()
@@ -133,8 +167,9 @@ def private_redis(data_dir: Path) -> Iterator[PrivateRedis]:
 
 @contextmanager
 def redis_for(data_dir: Path, url: str | None) -> Iterator[str]:
-    """For a short command: the given Redis, or that of the running `serve`, or the folder's own for the while."""
-    if url := url or running_url(data_dir):
+    """For a short command: the given Redis, or that of the running `serve`, or else one started on the folder."""
+    url = url or running_url(data_dir)
+    if url:
         yield url
     else:
         with private_redis(data_dir) as server:
