@@ -1,116 +1,67 @@
-"""Plays a script against a running service, round by round."""
+"""Plays a scenario against a running service, at an even pace."""
 
 import time
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
 from math import inf
-from typing import Any
 
-import httpx
-import numpy as np
-
-from bidshade.auction.money import NANOS, to_units
-from bidshade.errors import InputError
-from bidshade.evaluation.demo.exchange import Books, Exchange
-from bidshade.evaluation.demo.script import CLICK_RATES, Script
+from bidshade.evaluation.demo.exchange import DemoExchange
+from bidshade.evaluation.demo.operator_api import OperatorApi
+from bidshade.evaluation.demo.scenario import Scenario
+from bidshade.evaluation.demo.scoreboard import DemoSummary, RoundSummary, Scoreboard
 
 _POLL_SECONDS = 0.25
-
-
-@dataclass
-class _Round:
-    number: int
-    model_version: int
-    books: Books
-
-    def figures(self, status: dict[str, Any]) -> dict[str, Any]:
-        books = self.books
-        pot = next((pot for pot in status["exploration"] if pot["round"] == self.number), {"budget": 0, "spent": 0})
-        p50, p99 = np.percentile(books.seconds or [0], [50, 99]) * 1000
-        return {
-            "round": self.number,
-            "model_version": self.model_version,
-            "auctions": books.auctions,
-            "surplus_pct": books.surplus_pct,
-            "win_pct": 100 * books.wins / max(books.auctions, 1),
-            "exploration_spent": pot["spent"],
-            "exploration_budget": pot["budget"],
-            "p50_ms": float(p50),
-            "p99_ms": float(p99),
-        }
-
-
-def _call(api: httpx.Client, method: str, path: str, body: Any = None) -> Any:
-    try:
-        response = api.request(method, path, json=body)
-    except httpx.HTTPError as error:
-        raise InputError(f"cannot reach the service: {error!r}") from None
-    if response.is_error:
-        raise InputError(f"{method} {path} answered {response.status_code}: {response.text}")
-    return response.json() if response.content else None
-
-
-def _spend(api: httpx.Client, script: Script) -> int:
-    return sum(round(_call(api, "GET", f"/v1/campaigns/{c['id']}")["spent"] * NANOS) for c in script.campaigns)
+_SHORTEST_SLEEP_SECONDS = 0.01
+_MAX_OVERRUN_SECONDS = 10
+"""On a slow machine a simulated market is cut short after this. A log is always played to its end."""
 
 
 def play(
-    script: Script,
-    api: httpx.Client,
-    key: str | None,
+    scenario: Scenario,
+    api: OperatorApi,
+    *,
+    exchange_key: str | None,
     seconds: float,
     seed: int,
-    show: Callable[[dict[str, Any]], None],
-) -> dict[str, Any]:
-    """Spread the auctions over `seconds`, or longer for a log. `show` gets each finished round."""
-    for campaign in script.campaigns:
-        _call(api, "PUT", f"/v1/campaigns/{campaign['id']}", campaign)
-    spent_before, whole, second_half, shown = _spend(api, script), Books(), Books(), []
-    status = _call(api, "GET", "/v1/status")
-    rounds = [_Round(status["round"], status["model_version"], Books())]
-
-    most_seconds = inf if script.is_real else seconds + 10
-
-    def finish(count: int) -> None:
-        for finished in rounds[:count]:
-            shown.append(finished.figures(status))
-            show(shown[-1])
-        del rounds[:count]
-
+    on_round: Callable[[RoundSummary], None],
+) -> DemoSummary:
+    """Create the campaigns, spread the auctions over `seconds`, and delete the campaigns again."""
+    api.put_campaigns(scenario.campaigns)
+    # A service that has run a demo before still has its spend under the same campaign ids.
+    earlier_spend_nanos = api.spend_nanos(scenario.campaigns)
+    scoreboard = Scoreboard(api.status(), on_round)
     try:
-        with closing(Exchange(str(api.base_url), key, seed)) as exchange:
-            started = polled = time.monotonic()
-            for number, lot in enumerate(script.lots):
-                now = time.monotonic()
-                if now > started + most_seconds:
-                    break
-                if (ahead := started + seconds * number / len(script.lots) - now) > 0.01:
-                    time.sleep(ahead)
-                if now > polled + _POLL_SECONDS:
-                    status, polled = _call(api, "GET", "/v1/status"), now
-                    finish(len(rounds) - 1)  # One poll after its end, when its spending is all reported.
-                    if status["round"] != rounds[-1].number:
-                        rounds.append(_Round(status["round"], status["model_version"], Books()))
-                is_late = 2 * number >= len(script.lots) or 2 * (now - started) >= most_seconds
-                exchange.sell(lot, rounds[-1].books, whole, *[second_half] * is_late)
+        with closing(DemoExchange(api.url, exchange_key, seed)) as exchange:
+            _hold_auctions(scenario, exchange, api, scoreboard, seconds)
+        # The bidders need a moment to report their last spending.
         time.sleep(2 * _POLL_SECONDS)
-        status, ledger = _call(api, "GET", "/v1/status"), _spend(api, script) - spent_before
-        finish(len(rounds))
+        status = api.status()
+        ledger_spend_nanos = api.spend_nanos(scenario.campaigns) - earlier_spend_nanos
+        return scoreboard.finish(status, title=scenario.title, ledger_spend_nanos=ledger_spend_nanos)
     finally:
-        for campaign in script.campaigns:
-            _call(api, "DELETE", f"/v1/campaigns/{campaign['id']}")
-    better = max(CLICK_RATES, key=CLICK_RATES.__getitem__)
-    return {
-        "market": script.title,
-        "auctions": whole.auctions,
-        "surplus_pct": whole.surplus_pct,
-        "second_half_surplus_pct": second_half.surplus_pct,
-        "rounds_over_budget": sum(each["exploration_spent"] > each["exploration_budget"] for each in shown),
-        "exchange_spend": to_units(whole.spend),
-        "ledger_spend": to_units(ledger),
-        "better_creative_pct": 100 * second_half.shown[better] / total
-        if (total := second_half.shown.total())
-        else None,
-        "rounds": shown,
-    }
+        api.delete_campaigns(scenario.campaigns)
+
+
+def _hold_auctions(
+    scenario: Scenario, exchange: DemoExchange, api: OperatorApi, scoreboard: Scoreboard, seconds: float
+) -> None:
+    limit_seconds = inf if scenario.is_from_log else seconds + _MAX_OVERRUN_SECONDS
+    started = time.monotonic()
+    last_poll_seconds = 0.0
+    for number, auction in enumerate(scenario.auctions):
+        elapsed_seconds = time.monotonic() - started
+        if elapsed_seconds > limit_seconds:
+            break
+
+        share_played = number / len(scenario.auctions)
+        ahead_seconds = seconds * share_played - elapsed_seconds
+        if ahead_seconds > _SHORTEST_SLEEP_SECONDS:
+            time.sleep(ahead_seconds)
+
+        if elapsed_seconds > last_poll_seconds + _POLL_SECONDS:
+            scoreboard.follow(api.status())
+            last_poll_seconds = elapsed_seconds
+
+        # Time counts too, so that a demo that is cut short still has a second half.
+        in_second_half = share_played >= 0.5 or elapsed_seconds >= limit_seconds / 2
+        scoreboard.add(exchange.hold(auction), in_second_half=in_second_half)
