@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,13 @@ import numpy as np
 import onnx
 import polars as pl
 
+from bidshade.auction.curves import Floats
+from bidshade.auction.labels import Micros
 from bidshade.auction.money import MICROS, to_micros
 from bidshade.config import Learning, Settings
 from bidshade.errors import InputError
 from bidshade.evaluation.replay.results import Run
+from bidshade.evaluation.replay.runs import parse_learning, parse_step_micros, runs_of
 from bidshade.logs import LogOptions, read_requests, read_rows
 from bidshade.logs.log import Source
 from bidshade.shading.decision import decide
@@ -29,16 +32,21 @@ Data = Any
 """A path, a Polars or pandas frame, or a dict of columns. Logs may also be a list of these."""
 
 VERSION = 1
+"""The format of what `Model.save` stores under `_METADATA_KEY`."""
 _METADATA_KEY = "bidshade.notebook"
-_PRICE_STEP = Settings().price_step_cpm
+_DEFAULT_STEP_CPM = Settings().price_step_cpm
 
 
 def _column(cells: Any) -> Any:
-    if not hasattr(cells, "notna"):
+    """The cells in a form that Polars takes. It would need pyarrow to convert a pandas column by itself."""
+    is_pandas_column = hasattr(cells, "notna")
+    if not is_pandas_column:
         return cells
-    # A pandas column, converted without the pyarrow that Polars would need for it.
     array = cells.to_numpy()
-    return array if array.dtype != object else cells.astype(object).where(cells.notna(), None).tolist()
+    if array.dtype != object:
+        return array
+    # pandas has several markers for a missing cell, and Polars knows only None.
+    return cells.astype(object).where(cells.notna(), None).tolist()
 
 
 def _source(data: Data) -> Source:
@@ -55,20 +63,27 @@ def _source(data: Data) -> Source:
 
 
 def _sources(logs: Data) -> list[Source]:
-    return [] if logs is None else [_source(log) for log in (logs if isinstance(logs, list | tuple) else [logs])]
+    if logs is None:
+        return []
+    if isinstance(logs, list | tuple):
+        return [_source(log) for log in logs]
+    return [_source(logs)]
 
 
-def _names(names: str | Sequence[str]) -> Sequence[str]:
+def _as_list(names: str | Sequence[str]) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
 @dataclass(frozen=True)
 class _Setup:
-    """How a model's log was read, so that later requests are read the same way."""
+    """How a model's log was read, so that later requests are read the same way.
 
-    options: LogOptions = LogOptions()  # noqa: RUF009
+    It is saved as JSON in the model file, so the names of its fields are part of that format.
+    """
+
+    options: LogOptions = field(default_factory=LogOptions)
     learned_features: Sequence[str] = ()
-    step_micros: int = to_micros(_PRICE_STEP)
+    step_micros: int = to_micros(_DEFAULT_STEP_CPM)
     version: int = VERSION
 
 
@@ -76,50 +91,61 @@ class Model:
     """A win-rate model, from `fit` or `load`."""
 
     def __init__(self, data: bytes, setup: _Setup) -> None:
-        self._data, self._setup = data, setup
-        self._policy = Policy(
-            load_model(data), replace(Plan.initial(Learning(strategy="bs")), step_micros=setup.step_micros)
-        )
+        self._onnx = data
+        self._setup = setup
+        shading_only = replace(Plan.initial(Learning(strategy="bs")), step_micros=setup.step_micros)
+        self._policy = Policy(load_model(data), shading_only)
 
     @property
     def features(self) -> list[str]:
         """The names of the features that `fit` found."""
         return list(self._setup.learned_features)
 
-    def _requests(self, data: Data) -> Requests:
-        asked = read_requests(_source(data), self._setup.options, self._setup.learned_features)
-        if self.features and len(asked) and not asked.features.any():
-            warnings.warn(f"the requests have none of the model's features: {', '.join(self.features)}", stacklevel=3)
-        return asked
-
     def shade(self, requests: Data) -> pl.DataFrame:
         """Row for row, the `price` with the best expected surplus, null where no bid pays. It never explores."""
-        asked = self._requests(requests)
-        decisions = decide(self._policy, Allowance(), asked, self._setup.step_micros)
-        return _offers(decisions.price, decisions.win_probability, asked.value).with_columns(
-            pl.col("price").replace(0, None)
-        )
+        parsed = self._read_requests(requests)
+        decisions = decide(self._policy, Allowance(), parsed, self._setup.step_micros)
+        bids = _bid_frame(price=decisions.price, win_probability=decisions.win_probability, value=parsed.value)
+        return bids.with_columns(pl.col("price").replace(0, None))
 
     def win_curve(self, request: Mapping[str, Any]) -> pl.DataFrame:
         """The prices that `shade` chooses from for one request, from its floor to its value."""
-        asked = self._requests({name: [cell] for name, cell in request.items()})
-        prices, win = self._policy.curve(asked)
-        allowed = prices < asked.value
-        return _offers(prices[allowed], win[allowed], asked.value).unique("price", maintain_order=True)
+        parsed = self._read_requests({name: [cell] for name, cell in request.items()})
+        prices, win = self._policy.curve(parsed)
+        below_value = prices < parsed.value
+        bids = _bid_frame(price=prices[below_value], win_probability=win[below_value], value=parsed.value)
+        # A price repeats where the floor hides rungs of the ladder.
+        return bids.unique("price", maintain_order=True)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """One ONNX file, which `load` and `bidshade model import` both read."""
-        graph = onnx.load_model_from_string(self._data)
-        notes = {note.key: note.value for note in graph.metadata_props}
-        onnx.helper.set_model_props(graph, notes | {_METADATA_KEY: msgspec.json.encode(self._setup).decode()})
+        graph = onnx.load_model_from_string(self._onnx)
+        metadata = _metadata(graph)
+        metadata[_METADATA_KEY] = msgspec.json.encode(self._setup).decode()
+        onnx.helper.set_model_props(graph, metadata)
         Path(path).expanduser().write_bytes(graph.SerializeToString())
 
+    def _read_requests(self, data: Data) -> Requests:
+        requests = read_requests(_source(data), self._setup.options, self._setup.learned_features)
+        if self.features and len(requests) > 0 and not requests.features.any():
+            warnings.warn(f"the requests have none of the model's features: {', '.join(self.features)}", stacklevel=3)
+        return requests
 
-def _offers(price: Any, win: Any, value: Any) -> pl.DataFrame:
-    win = win.astype(np.float64)
+
+def _bid_frame(*, price: Micros, win_probability: Floats, value: Micros) -> pl.DataFrame:
+    win_probability = win_probability.astype(np.float64)
+    surplus_if_won_cpm = (value - price) / MICROS
     return pl.DataFrame(
-        {"price": price / MICROS, "win_probability": win, "expected_surplus": (value - price) / MICROS * win}
+        {
+            "price": price / MICROS,
+            "win_probability": win_probability,
+            "expected_surplus": surplus_if_won_cpm * win_probability,
+        }
     )
+
+
+def _metadata(graph: onnx.ModelProto) -> dict[str, str]:
+    return {entry.key: entry.value for entry in graph.metadata_props}
 
 
 def fit(
@@ -127,23 +153,31 @@ def fit(
     *,
     model: str | None = None,
     distribution: str | None = None,
-    price_step: float = _PRICE_STEP,
+    price_step: float = _DEFAULT_STEP_CPM,
     columns: Mapping[str, str] | None = None,
     value: float | None = None,
     features: str | Sequence[str] = (),
 ) -> Model:
     """Train as `bidshade train` does, on logs with `min_to_win`, or `bid` and `won`, or some of each."""
     # The trainer takes seconds to import, and `load` has no use for it.
-    from bidshade.evaluation.replay.study import learning, step_micros
     from bidshade.rounds.learner import MIN_LABELS, Learner
 
-    learner = Learner(learning(model=model, distribution=distribution, strategy="bs"), step_micros(price_step))
-    options = LogOptions(dict(columns or {}), value if value is None else float(value), _names(features))
+    learning = parse_learning(model=model, distribution=distribution, strategy="bs")
+    step_micros = parse_step_micros(price_step)
+    # The options are saved with the model, so they must be made of plain types that JSON can hold.
+    options = LogOptions(
+        columns=dict(columns or {}),
+        value=None if value is None else float(value),
+        features=_as_list(features),
+    )
     log = read_rows(_sources(logs), options)
     if log.reading.bad.count:
         warnings.warn(str(log.reading.bad), stacklevel=2)
     log.check_for_training(MIN_LABELS)
-    return Model(learner.step(log.rows).model, _Setup(options, list(log.reading.features), learner.step_micros))
+
+    learned = Learner(learning, step_micros).step(log.rows)
+    setup = _Setup(options=options, learned_features=list(log.reading.features), step_micros=step_micros)
+    return Model(learned.model, setup)
 
 
 def load(path: str | os.PathLike[str]) -> Model:
@@ -152,14 +186,21 @@ def load(path: str | os.PathLike[str]) -> Model:
         data = Path(path).expanduser().read_bytes()
         if not data:
             raise InputError("the file is empty")
+        # This explains what is wrong with a file that is no usable model, which reading its metadata would not.
         load_model(data)
-        notes = {note.key: note.value for note in onnx.load_model_from_string(data).metadata_props}
-        stored = msgspec.json.decode(notes.get(_METADATA_KEY, "{}"), type=dict[str, Any])
-        if stored.get("version", VERSION) != VERSION:
-            raise InputError(f"it has format {stored['version']}, and this bidshade reads {VERSION}; upgrade it")
-        return Model(data, msgspec.convert(stored, _Setup))
+        return Model(data, _stored_setup(data))
     except (InputError, OSError, msgspec.DecodeError) as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _stored_setup(data: bytes) -> _Setup:
+    """A model that `Model.save` did not write has none stored, and gets the defaults."""
+    metadata = _metadata(onnx.load_model_from_string(data))
+    stored = msgspec.json.decode(metadata.get(_METADATA_KEY, "{}"), type=dict[str, Any])
+    version = stored.get("version", VERSION)
+    if version != VERSION:
+        raise InputError(f"it has format {version}, and this bidshade reads {VERSION}; upgrade it")
+    return msgspec.convert(stored, _Setup)
 
 
 def replay_logs(
@@ -183,20 +224,33 @@ def replay_logs(
     features: str | Sequence[str] = (),
 ) -> pl.DataFrame:
     """`bidshade replay --json` as a frame, with one row a run."""
-    from bidshade.evaluation.replay.study import Study, runs_of
+    # These import the trainer; see `fit`.
+    from bidshade.evaluation.replay import summary
+    from bidshade.evaluation.replay.study import Study
 
-    earlier = _sources(pretrain)
+    pretrain_sources = _sources(pretrain)
     runs = runs_of(
-        *(_names(model), _names(strategy), _names(start), _names(feedback)),
-        pretrained=bool(earlier) or split is not None,
+        models=_as_list(model),
+        strategies=_as_list(strategy),
+        starts=_as_list(start),
+        feedbacks=_as_list(feedback),
+        can_pretrain=bool(pretrain_sources) or split is not None,
         rounds=rounds,
         plan=plan,
         distribution=distribution,
         exploration_share=exploration_share,
         exploration_budget=exploration_budget,
     )
-    options = LogOptions(columns or {}, value, _names(features))
-    study = Study.of_logs(earlier, _sources(evaluate), options, seeds, split, price_step)
-    if study.bad.count:
-        warnings.warn(str(study.bad), stacklevel=2)
-    return pl.DataFrame([study.summary(run) for run in runs])
+    options = LogOptions(columns=columns or {}, value=value, features=_as_list(features))
+    study = Study.of_logs(
+        pretrain=pretrain_sources,
+        evaluate=_sources(evaluate),
+        options=options,
+        seeds=seeds,
+        split=split,
+        step_cpm=price_step,
+    )
+    if study.bad_rows.count:
+        warnings.warn(str(study.bad_rows), stacklevel=2)
+    study.replay(runs)
+    return pl.DataFrame([summary.record(study, run) for run in runs])

@@ -1,7 +1,10 @@
-"""`bidshade replay`."""
+"""`bidshade replay`.
+
+The trainer and the plots take seconds to import, so they are imported only once the options have been checked.
+"""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_args
@@ -15,26 +18,15 @@ from bidshade.errors import InputError
 from bidshade.evaluation.replay.results import Feedback, Planning, Run, Start
 
 if TYPE_CHECKING:
-    from bidshade.evaluation.replay.study import Study
+    from bidshade.evaluation.replay.study import OnRound, Study
 
-_DEFAULT = Learning()
-
-
-def _choice(flag: str, choices: object, text: str) -> Any:
-    return typer.Option(flag, metavar="NAME", help=f"{', '.join(get_args(choices))}. {text}")
+_DEFAULT_LEARNING = Learning()
 
 
-@contextmanager
-def _progress(title: str, rounds: int) -> Iterator[Callable[[Run], None]]:
-    with progress(rounds) as advance:
-        yield lambda run: advance(f"{title}: {run.learning.strategy}, {run.learning.model}, from {run.start}")
-
-
-def _print_table(study: "Study", runs: list[Run]) -> None:
-    from bidshade.evaluation.replay.study import METRICS, TITLES
-
-    print_table(TITLES, study.table(runs), len(TITLES) - len(METRICS))
-    typer.echo(study.legend())
+def _choice(flag: str, literal_type: object, description: str) -> Any:
+    """An option whose help starts with the values of a Literal type."""
+    choices = ", ".join(get_args(literal_type))
+    return typer.Option(flag, metavar="NAME", help=f"{choices}. {description}")
 
 
 def replay(
@@ -52,9 +44,9 @@ def replay(
         list[str] | None, _choice("--strategy", PriceStrategy, "Repeats; default and bs unless given.")
     ] = None,
     model: Annotated[
-        list[str] | None, _choice("--model", ModelFamily, f"Repeats; {_DEFAULT.model} unless given.")
+        list[str] | None, _choice("--model", ModelFamily, f"Repeats; {_DEFAULT_LEARNING.model} unless given.")
     ] = None,
-    distribution: Annotated[str, _choice("--distribution", Distribution, "For pdm.")] = _DEFAULT.distribution,
+    distribution: Annotated[str, _choice("--distribution", Distribution, "For pdm.")] = _DEFAULT_LEARNING.distribution,
     start: Annotated[
         list[str] | None,
         _choice("--start", Start, "How the pretraining log was bid. Repeats; uniform, or cold without one."),
@@ -70,7 +62,7 @@ def replay(
     seeds: Annotated[int, typer.Option(min=1, metavar="N", help="How many times each run is repeated.")] = 3,
     exploration_share: Annotated[
         float, typer.Option(metavar="SHARE", help="A round's budget, as a share of its expected surplus.")
-    ] = _DEFAULT.exploration_share,
+    ] = _DEFAULT_LEARNING.exploration_share,
     exploration_budget: Annotated[
         float | None, typer.Option(metavar="AMOUNT", help="A round's budget in money, in place of the share.")
     ] = None,
@@ -92,11 +84,16 @@ def replay(
         raise InputError("give a log with --evaluate FILE, or try a simulated market with --simulate")
     if report:
         check_report(report)
-    from bidshade.evaluation.replay.study import Study, runs_of
+
+    from bidshade.evaluation.replay.runs import runs_of
+    from bidshade.evaluation.replay.study import Study
 
     runs = runs_of(
-        *(model or (), strategy or (), start or (), feedback or ()),
-        pretrained=bool(pretrain or simulate) or split is not None,
+        models=model or (),
+        strategies=strategy or (),
+        starts=start or (),
+        feedbacks=feedback or (),
+        can_pretrain=bool(pretrain) or simulate or split is not None,
         rounds=rounds,
         plan=plan,
         distribution=distribution.lower(),
@@ -105,23 +102,53 @@ def replay(
     )
     if evaluate:
         typer.echo("Reading the logs.", err=True)
-        study = Study.of_logs(pretrain or (), evaluate, log_options(columns, value, features), seeds, split, price_step)
-        for path in {path.resolve() for path in evaluate}.intersection(path.resolve() for path in pretrain or ()):
-            study.notes.append(f"{path.name} is both learned from and bid on, which flatters every figure.")
+        study = Study.of_logs(
+            pretrain=pretrain or (),
+            evaluate=evaluate,
+            options=log_options(columns, value, features),
+            seeds=seeds,
+            split=split,
+            step_cpm=price_step,
+        )
+        study.notes += _overlap_notes(pretrain or [], evaluate)
     else:
-        study = Study.of_simulation(seeds, price_step)
+        study = Study.of_simulation(seeds=seeds, step_cpm=price_step)
     typer.echo("\n".join(study.notes), err=True)
 
-    with _progress("Replay", study.rounds_left(runs)) as study.on_round:
-        summaries = [study.summary(run) for run in runs]
-    if as_json:
-        typer.echo(json.dumps(summaries, indent=2))
-    else:
-        _print_table(study, runs)
+    with _round_progress("Replay", study.rounds_left(runs)) as on_round:
+        study.replay(runs, on_round)
+    _print_results(study, runs, as_json=as_json)
     if report:
-        from bidshade.evaluation.replay.report import Report
+        _write_page(study, runs, report)
 
-        pages = Report(study, runs)
-        with _progress("Report", pages.rounds_left()) as on_round:
-            pages.build(on_round).save(report)
-        typer.echo(f"Wrote {report}", err=True)
+
+def _overlap_notes(pretrain: list[Path], evaluate: list[Path]) -> list[str]:
+    in_both = {path.resolve() for path in evaluate} & {path.resolve() for path in pretrain}
+    return [f"{path.name} is both learned from and bid on, which flatters every figure." for path in sorted(in_both)]
+
+
+@contextmanager
+def _round_progress(title: str, rounds: int) -> Iterator["OnRound"]:
+    with progress(rounds) as advance:
+        yield lambda run: advance(f"{title}: {run.learning.strategy}, {run.learning.model}, from {run.start}")
+
+
+def _print_results(study: "Study", runs: list[Run], *, as_json: bool) -> None:
+    from bidshade.evaluation.replay import summary
+
+    if as_json:
+        typer.echo(json.dumps([summary.record(study, run) for run in runs], indent=2))
+    else:
+        print_table(summary.TITLES, summary.table_rows(study, runs), text_columns=len(summary.TEXT_TITLES))
+        typer.echo(summary.legend(study))
+
+
+def _write_page(study: "Study", runs: list[Run], path: Path) -> None:
+    from bidshade.evaluation.replay.experiments import Experiments
+    from bidshade.evaluation.replay.report.document import replay_page
+
+    experiments = Experiments(study, base=runs[0])
+    with _round_progress("Report", experiments.rounds_left()) as on_round:
+        experiments.replay(on_round)
+        replay_page(study, runs, experiments).save(path)
+    typer.echo(f"Wrote {path}", err=True)

@@ -14,9 +14,18 @@ from matplotlib.rcsetup import cycler
 
 from bidshade.errors import InputError
 
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f5aa2", "#555555")
-"""Told apart with the common kinds of colour blindness."""
+BLUE = "#0072b2"
+RED = "#d55e00"
+GREEN = "#009e73"
+PINK = "#cc79a7"
+ORANGE = "#e69f00"
+SKY_BLUE = "#56b4e9"
+PURPLE = "#7f5aa2"
+GREY = "#555555"
+COLOURS = (BLUE, RED, GREEN, PINK, ORANGE, SKY_BLUE, PURPLE, GREY)
+"""Readers with the common kinds of colour blindness can tell these apart."""
 
+_FIGURE_WIDTH_INCHES = 9.6
 _PLOT_STYLE: dict[Any, Any] = {
     "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.top": False,
@@ -27,11 +36,12 @@ _PLOT_STYLE: dict[Any, Any] = {
     "grid.color": "#e8e8e8",
     "font.size": 9.5,
     "legend.frameon": False,
+    # A fixed salt makes the same plot give the same bytes.
     "svg.hashsalt": "bidshade",
     # A name such as "$5 off $20" is text, not a formula.
     "text.parse_math": False,
 }
-_STYLE = """
+_CSS = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2024; background: #fff; max-width: 58rem;
   margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
 h1 { font-size: 1.8rem; margin-bottom: .5rem }
@@ -72,10 +82,12 @@ class Page:
 
     def table(self, titles: Sequence[str], rows: Sequence[Sequence[object]], marked: Collection[int] = ()) -> None:
         """`marked` holds the indexes of rows to highlight."""
-        lines = ["<tr>" + "".join(f"<th>{escape(title)}</th>" for title in titles) + "</tr>"]
+        header = "".join(f"<th>{escape(title)}</th>" for title in titles)
+        lines = [f"<tr>{header}</tr>"]
         for index, row in enumerate(rows):
             opening = '<tr class="marked">' if index in marked else "<tr>"
-            lines.append(opening + "".join(f"<td>{escape(str(cell))}</td>" for cell in row) + "</tr>")
+            cells = "".join(f"<td>{escape(str(cell))}</td>" for cell in row)
+            lines.append(f"{opening}{cells}</tr>")
         self._parts.append('<div class="table"><table>' + "\n".join(lines) + "</table></div>")
 
     @contextmanager
@@ -83,19 +95,20 @@ class Page:
         """A page-wide figure to draw on, `height` inches tall, in the page's style."""
         image = io.BytesIO()
         with matplotlib.rc_context(_PLOT_STYLE):
-            figure = Figure(figsize=(9.6, height), layout="constrained")
+            figure = Figure(figsize=(_FIGURE_WIDTH_INCHES, height), layout="constrained")
             yield figure
             figure.savefig(image, format="svg", metadata={"Date": None})
-        address = "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
+        data_url = "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
         caption = escape(caption)
-        self._parts.append(f'<figure><img src="{address}" alt="{caption}"><figcaption>{caption}</figcaption></figure>')
+        self._parts.append(f'<figure><img src="{data_url}" alt="{caption}"><figcaption>{caption}</figcaption></figure>')
 
     def html(self) -> str:
+        body = "\n".join(self._parts)
         return (
             '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
             '<meta name="viewport" content="width=device-width, initial-scale=1">'
-            f"<title>{self._title}</title><style>{_STYLE}</style></head>\n"
-            f"<body><h1>{self._title}</h1>\n" + "\n".join(self._parts) + "\n</body></html>\n"
+            f"<title>{self._title}</title><style>{_CSS}</style></head>\n"
+            f"<body><h1>{self._title}</h1>\n{body}\n</body></html>\n"
         )
 
     def save(self, path: Path) -> None:

@@ -13,7 +13,7 @@ from bidshade.bidder.record import record_columns
 from bidshade.errors import InputError
 from bidshade.evaluation.replay import scoring
 from bidshade.evaluation.replay.baselines import outcomes, past_log
-from bidshade.evaluation.replay.results import Calibration, Result, Run
+from bidshade.evaluation.replay.results import Calibration, ReplayResult, Run
 from bidshade.rounds import planner
 from bidshade.rounds.learner import Learner
 from bidshade.shading.decision import Decisions
@@ -41,7 +41,7 @@ def replay(
     evaluate: Auctions,
     run: Run,
     progress: Callable[[], object] = lambda: None,
-) -> Result:
+) -> ReplayResult:
     """Bid on `evaluate` in equal rounds, learning after each. `progress` is called once a round."""
     if not 1 <= run.rounds <= len(evaluate):
         raise InputError(f"{len(evaluate)} auctions cannot be cut into {run.rounds} rounds")
@@ -76,7 +76,7 @@ def replay(
                 rejected_models += 1
         progress()
 
-    return Result(
+    return ReplayResult(
         run=run,
         rounds=figures_by_round,
         calibration=calibration,

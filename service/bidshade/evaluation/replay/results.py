@@ -119,7 +119,7 @@ class SampleCurve:
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class ReplayResult:
     """What one replay found."""
 
     run: Run
