@@ -13,16 +13,7 @@ from bidshade.errors import InputError
 if TYPE_CHECKING:
     import polars as pl
 
-
-def _for_spreadsheets(decisions: "pl.LazyFrame") -> "pl.LazyFrame":
-    import polars as pl
-
-    return decisions.with_columns(
-        # Sellers choose some of this text, and a spreadsheet would run it as a formula.
-        pl.col(pl.String).str.replace(r"^(\s*[=+\-@]|[\t\r])", "'$1"),
-        pl.col("features").cast(pl.List(pl.String)).list.join(" "),
-        **{f"{name}_cpm": (pl.col(f"{name}_micros") / MICROS).round(6) for name in ("value", "price", "paid")},
-    )
+_FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
 
 
 def export(
@@ -37,18 +28,26 @@ def export(
 
     from bidshade.store import archive
 
-    if (suffix := file.suffix.lower()) not in (".parquet", ".csv"):
+    if file.suffix.lower() not in (".parquet", ".csv"):
         raise InputError(f"{file}: the name must end in .parquet or .csv")
     if file.exists() and not force:
         raise InputError(f"{file} exists; --force replaces it")
+
     decisions = archive.scan(data_dir / "archive")
     if since:
         decisions = decisions.filter(pl.col("time") >= since.replace(tzinfo=UTC))
     if until:
         decisions = decisions.filter(pl.col("time") < until.replace(tzinfo=UTC))
+    _write(decisions, file)
+    count = decisions.select(pl.len()).collect().item()
+    typer.echo(f"Wrote {count:,} decisions to {file}.")
+
+
+def _write(decisions: "pl.LazyFrame", file: Path) -> None:
+    """Write a draft and rename it, so that a failure neither leaves half a file nor destroys an earlier one."""
     draft = file.with_name(f".{file.name}.draft")
     try:
-        if suffix == ".csv":
+        if file.suffix.lower() == ".csv":
             _for_spreadsheets(decisions).sink_csv(draft)
         else:
             decisions.sink_parquet(draft)
@@ -57,4 +56,15 @@ def export(
         raise InputError(f"{file}: {error.strerror or error}") from None
     finally:
         draft.unlink(missing_ok=True)
-    typer.echo(f"Wrote {decisions.select(pl.len()).collect().item():,} decisions to {file}.")
+
+
+def _for_spreadsheets(decisions: "pl.LazyFrame") -> "pl.LazyFrame":
+    import polars as pl
+
+    # Sellers choose some of this text. A leading apostrophe keeps a spreadsheet from running it as a formula.
+    escaped_text = pl.col(pl.String).str.replace(_FORMULA_START, "'$1")
+    features_as_text = pl.col("features").cast(pl.List(pl.String)).list.join(" ")
+    prices_in_cpm = [
+        (pl.col(f"{name}_micros") / MICROS).round(6).alias(f"{name}_cpm") for name in ("value", "price", "paid")
+    ]
+    return decisions.with_columns(escaped_text, features_as_text, *prices_in_cpm)

@@ -16,9 +16,11 @@ def init(
 ) -> None:
     """Write a commented configuration to start from."""
     file = config or file
+    example = files(__package__).joinpath("bidshade.example.toml")
     try:
+        # The mode "x" refuses to replace an existing file.
         with file.open("xb") as output:
-            output.write(files(__package__).joinpath("bidshade.example.toml").read_bytes())
+            output.write(example.read_bytes())
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}; nothing was written") from None
     typer.echo(f"Wrote {file}. Edit its campaign, then run: bidshade serve --config {file}")

@@ -9,7 +9,7 @@ from bidshade.errors import InputError
 if TYPE_CHECKING:
     from bidshade.logs import LogOptions
 
-_PANEL = "Your own tables"
+_HELP_PANEL = "Your own tables"
 
 Columns = Annotated[
     list[str] | None,
@@ -17,12 +17,12 @@ Columns = Annotated[
         "--column",
         metavar="ROLE=NAME",
         help="The column for a role: value, min_to_win, floor, bid, won, time or id. Repeats.",
-        rich_help_panel=_PANEL,
+        rich_help_panel=_HELP_PANEL,
     ),
 ]
 Value = Annotated[
     float | None,
-    typer.Option("--value", metavar="CPM", help="What every impression is worth.", rich_help_panel=_PANEL),
+    typer.Option("--value", metavar="CPM", help="What every impression is worth.", rich_help_panel=_HELP_PANEL),
 ]
 FeatureColumns = Annotated[
     list[str] | None,
@@ -30,18 +30,20 @@ FeatureColumns = Annotated[
         "--feature",
         metavar="NAME",
         help="Another column to learn from, known before the auction. FEATURE=NAME renames it. Repeats.",
-        rich_help_panel=_PANEL,
+        rich_help_panel=_HELP_PANEL,
     ),
 ]
 
 
 def log_options(columns: list[str] | None, value: float | None, features: list[str] | None) -> "LogOptions":
+    # The readers import Polars, which commands that read no log should not wait for.
     from bidshade.logs import LogOptions
 
-    named = {}
+    column_by_role = {}
     for pair in columns or ():
         role, _, name = pair.partition("=")
         if not name.strip():
             raise InputError(f"--column {pair}: write ROLE=NAME, as in --column value=ecpm")
-        named[role.strip().lower().replace("-", "_")] = name
-    return LogOptions(named, value, features or ())
+        role = role.strip().lower().replace("-", "_")
+        column_by_role[role] = name
+    return LogOptions(columns=column_by_role, value=value, features=features or ())

@@ -12,34 +12,45 @@ from bidshade.errors import InputError
 
 @contextmanager
 def progress(steps: int) -> Iterator[Callable[[str], None]]:
-    """Call it after each step with what is being done. It shows a bar on a terminal, and each new text elsewhere."""
+    """Gives a function to call after each step, with a description of the work.
+
+    A terminal shows a bar. Any other output gets a line whenever the description changes.
+    """
     from rich.console import Console
     from rich.progress import Progress
 
-    console, done, last = Console(stderr=True), 0, ""
+    console = Console(stderr=True)
+    steps_done = 0
+    last_description = ""
     with Progress(console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal) as bar:
         task = bar.add_task("", total=steps)
 
-        def advance(doing: str) -> None:
-            nonlocal done, last
-            if doing != last and bar.disable:
-                typer.echo(f"{done / steps:4.0%} {doing}", err=True)
-            done, last = done + 1, doing
-            bar.update(task, completed=done, description=doing)
+        def advance(description: str) -> None:
+            nonlocal steps_done, last_description
+            if bar.disable and description != last_description:
+                typer.echo(f"{steps_done / steps:4.0%} {description}", err=True)
+            steps_done += 1
+            last_description = description
+            bar.update(task, completed=steps_done, description=description)
 
         yield advance
 
 
 def print_table(titles: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int) -> None:
-    """Never wrapped, whatever the terminal's width. The columns after the text are numbers."""
+    """The first `text_columns` are aligned left, and the numbers after them right. Lines are never wrapped."""
     lines = [titles, *rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    widths = [max(len(cell) for cell in column) for column in zip(*lines, strict=True)]
     for line in lines:
-        typer.echo("  ".join(f"{cell:{'<' if i < text_columns else '>'}{widths[i]}}" for i, cell in enumerate(line)))
+        cells = []
+        for index, cell in enumerate(line):
+            align = str.ljust if index < text_columns else str.rjust
+            cells.append(align(cell, widths[index]))
+        typer.echo("  ".join(cells))
 
 
 def check_report(path: Path) -> None:
-    """Before the work, which may take long. A mistyped command must not overwrite a log."""
+    """Refuse a path that the report cannot go to. Call it before the work, which may take long."""
+    # Insisting on the suffix keeps a mistyped command from overwriting a log.
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--report {path}: the name must end in .html")
     if path.is_dir() or not os.access(path.parent, os.W_OK):

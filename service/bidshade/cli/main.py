@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from bidshade.errors import InputError
 
-_COMMANDS = {
+_COMMAND_MODULES = {
     "init": "init",
     "demo": "demo",
     "serve": "serve",
@@ -19,11 +19,19 @@ _COMMANDS = {
     "explain": "explain",
     "export": "export",
 }
-"""Each command's module. Only the one that is asked for is imported, so that `serve` starts quickly."""
+"""The module of `bidshade.cli` that defines each command, under the command's name with `_` for `-`."""
+
+
+def _commands_to_load(arguments: list[str]) -> list[str]:
+    """Only the command that is asked for, so that `serve` starts quickly. Help and errors need them all."""
+    if arguments and arguments[0] in _COMMAND_MODULES:
+        return [arguments[0]]
+    return list(_COMMAND_MODULES)
 
 
 def run() -> None:
     # The service scales by processes, and idle BLAS threads spin on the cores that others need.
+    # OpenBLAS reads this when numpy is first imported, so no command may be imported earlier.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     import typer
 
@@ -35,8 +43,9 @@ def run() -> None:
         if show_version:
             typer.echo(version("bidshade"))
 
-    for name in [name for name in sys.argv[1:2] if name in _COMMANDS] or _COMMANDS:
-        command = getattr(import_module(f"bidshade.cli.{_COMMANDS[name]}"), name.replace("-", "_"))
+    for name in _commands_to_load(sys.argv[1:]):
+        module = import_module(f"bidshade.cli.{_COMMAND_MODULES[name]}")
+        command = getattr(module, name.replace("-", "_"))
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
