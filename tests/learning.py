@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from bidshade.auction.curves import Offers, Rungs
+from bidshade.auction.curves import CandidateBids, Rungs
 from bidshade.config import Learning
 from bidshade.evaluation.market import Market, simulate
 from bidshade.evaluation.replay.baselines import past_log
@@ -32,15 +32,21 @@ def trained(**settings):
 
 
 def requests(value, floor=0):
-    value, floor = (np.array(column, np.int64) for column in np.broadcast_arrays(np.atleast_1d(value), floor))
-    return Requests(np.arange(len(value), dtype=np.uint64), np.zeros((len(value), 1), np.uint32), value, floor)
+    """Requests without features. `value` and `floor` are each a number or a column."""
+    value, floor = np.broadcast_arrays(np.atleast_1d(value), floor)
+    return Requests(
+        ids=np.arange(len(value), dtype=np.uint64),
+        features=np.zeros((len(value), 1), np.uint32),
+        value=value.astype(np.int64),
+        floor=floor.astype(np.int64),
+    )
 
 
-def offers(value=1000, floor=0):
+def example_candidates(value=1000, floor=0):
     """Bids of 100, 300, 500 and 900 win with 0.1, 0.5, 0.8 and 1: at a value of 1,000, surplus 90, 350, 400, 100."""
     one = requests(value, floor)
     win = np.array([[0.1, 0.5, 0.8, 1]], np.float32)
-    return Offers(Rungs(np.array([0, 200, 400, 800]), 100), win, one.value, one.floor)
+    return CandidateBids(Rungs(np.array([0, 200, 400, 800]), 100), win, one.value, one.floor)
 
 
 def own_model(ladder=(0, 1_000_000, 2_000_000, 4_000_000), win=(0.1, 0.4, 0.7, 0.9), source="value", output="win"):

@@ -1,31 +1,31 @@
 import numpy as np
 import pytest
 
-from bidshade.auction.curves import Offers, Rungs, position, win_at
-from tests.learning import offers
+from bidshade.auction.curves import CandidateBids, Rungs, position, win_at
+from tests.learning import example_candidates
 
 
 def test_expected_surplus_is_margin_times_win_rate_and_the_bid_maximizes_it():
-    found = offers()
-    assert found.surplus[0] == pytest.approx([90, 350, 400, 100])
-    assert found.price(found.best) == [500]
+    candidates = example_candidates()
+    assert candidates.surplus[0] == pytest.approx([90, 350, 400, 100])
+    assert candidates.price(candidates.shaded_rung) == [500]
 
 
 def test_the_highest_of_several_peaks_is_found():
     win = np.array([[0.3, 0.3, 0.3, 0.9, 0.9]], np.float32)
-    found = Offers(Rungs(np.array([0, 10, 20, 50, 70]), 1), win, np.array([100]), np.array([0]))
-    assert found.price(found.best) == [51]
+    candidates = CandidateBids(Rungs(np.array([0, 10, 20, 50, 70]), 1), win, np.array([100]), np.array([0]))
+    assert candidates.price(candidates.shaded_rung) == [51]
 
 
 def test_a_floor_between_rungs_is_a_candidate_and_hides_those_below():
-    found = offers(floor=530)
-    assert found.price(found.best) == [600]
-    assert found.best_surplus == pytest.approx([400 * 0.8])
-    assert found.allowed()[0].tolist() == [False, False, True, True]
+    candidates = example_candidates(floor=530)
+    assert candidates.price(candidates.shaded_rung) == [600]
+    assert candidates.shaded_surplus == pytest.approx([400 * 0.8])
+    assert candidates.allowed()[0].tolist() == [False, False, True, True]
 
 
 def test_rungs_at_or_above_the_value_are_not_allowed():
-    assert offers(value=500).allowed()[0].tolist() == [True, True, False, False]
+    assert example_candidates(value=500).allowed()[0].tolist() == [True, True, False, False]
 
 
 def test_a_bid_at_a_rung_does_not_beat_it():

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bidshade.auction.labels import UNBOUNDED
 from bidshade.config import Learning
 from bidshade.rounds.learner import Learner
 from bidshade.shading.decision import Decisions, decide
@@ -136,7 +137,7 @@ def test_a_decision_depends_on_its_id_and_not_on_its_batch(strategy):
 
 def test_it_still_bids_after_nothing_but_losses():
     rows = labelled(auctions(3000))
-    rows.low[:], rows.high[:] = rows.price, 1 << 62
+    rows.low[:], rows.high[:] = rows.price, UNBOUNDED
     learned = Learner(Learning(), STEP).step(rows)
     log, allowance = auctions(500, 1), Allowance()
     made = decide(Policy.load(learned.model, learned.plan), allowance, log, STEP)

@@ -1,1 +1,1 @@
-"""Money, prices, win curves and shading. No I/O."""
+"""Money, labels and win curves. No I/O."""

@@ -3,6 +3,8 @@
 from fractions import Fraction
 from typing import NamedTuple
 
+from bidshade.auction.money import divide_up
+
 
 class Rate(NamedTuple):
     """One unit of `code` is worth `numerator / denominator` units of the account's currency."""
@@ -13,7 +15,7 @@ class Rate(NamedTuple):
 
     def to_account(self, micros: int) -> int:
         """Rounds up, so that neither a floor nor a charge is understated."""
-        return -(-micros * self.numerator // self.denominator)
+        return divide_up(micros * self.numerator, self.denominator)
 
     def from_account(self, micros: int) -> int:
         """Rounds down, so that a bid never passes the value."""
@@ -22,4 +24,9 @@ class Rate(NamedTuple):
 
 def rate_table(currency: str, rates: dict[str, float]) -> dict[str, Rate]:
     """Every currency that we can bid in, the account's first."""
-    return {code: Rate(code, *Fraction(str(rate)).as_integer_ratio()) for code, rate in {currency: 1, **rates}.items()}
+    table = {}
+    for code, rate in {currency: 1, **rates}.items():
+        # The decimal that was configured is exact, and its float is not.
+        exact = Fraction(str(rate))
+        table[code] = Rate(code=code, numerator=exact.numerator, denominator=exact.denominator)
+    return table

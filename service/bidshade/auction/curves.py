@@ -14,10 +14,12 @@ from bidshade.auction.labels import UNBOUNDED, Flags, Micros
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.intp]
 
+# numpy converts a Python number anew in every call, which shows on the bid path.
 _ZERO = np.array(0, np.float32)
 
 
 def step_above(price: Micros, step: int | Micros) -> Micros:
+    """The lowest multiple of the step that beats the price."""
     return np.asarray(price // step * step + step, np.int64)
 
 
@@ -27,15 +29,18 @@ class Rungs:
     def __init__(self, ladder: Micros, step: int) -> None:
         self.ladder = ladder
         self.step = step
-        self.step_array = np.array(step)  # numpy would convert an int anew in every call
+        self.step_array = np.array(step)  # an array for the same reason as _ZERO
         self.bids = step_above(ladder, step)
-        self.rough_bids = self.bids.astype(np.float32)
-        following = np.append(self.bids[1:], UNBOUNDED)
-        self.until = np.where(following > self.bids, following, 0)
-        """A rung is hidden by the next one when the lowest allowed bid reaches this."""
+        self.float_bids = self.bids.astype(np.float32)
+        next_bids = np.append(self.bids[1:], UNBOUNDED)
+        self.hidden_from = np.where(next_bids > self.bids, next_bids, 0)
+        """Once a floor raises the lowest bid to this, the rung and the next are the same bid, and only the next counts.
+
+        It is 0 where a coarse step makes them the same bid at any floor.
+        """
 
 
-class Offers:
+class CandidateBids:
     """Each request's candidate bids, with their win probability and expected surplus in micros.
 
     A table has a row for each request and a column for each rung. Rungs under the floor stand for the lowest bid.
@@ -44,26 +49,27 @@ class Offers:
     def __init__(self, rungs: Rungs, win: Floats, value: Micros, floor: Micros) -> None:
         self.rungs = rungs
         self.win = win
-        self.lowest = step_above(floor, rungs.step_array)
+        self.lowest_bid = step_above(floor, rungs.step_array)
         # The search runs in float32. Rounding keeps order, so a positive margin is a price below the value.
         self.value = value.astype(np.float32)
         self.margin = self.value[:, None] - self._float_prices()
         self.surplus = self.margin * win  # Eq. 1
-        self.best = self.surplus.argmax(1)  # Eq. 2. Surplus has several peaks, so every rung is searched.
+        self.shaded_rung = self.surplus.argmax(1)  # Eq. 2. Surplus has several peaks, so every rung is searched.
         # Indexing a flattened table is several times as fast as indexing by row and column.
         self._row_starts = np.arange(0, win.size, win.shape[1])
-        self.shaded = self._row_starts + self.best
-        self.best_surplus = self.surplus.take(self.shaded)
+        self.shaded_cell = self._row_starts + self.shaded_rung
+        self.shaded_surplus = self.surplus.take(self.shaded_cell)
 
     def _float_prices(self) -> Floats:
-        return np.maximum(self.rungs.rough_bids, self.lowest.astype(np.float32)[:, None])
+        return np.maximum(self.rungs.float_bids, self.lowest_bid.astype(np.float32)[:, None])
 
     def at(self, table: Floats, rung: Indices) -> Floats:
         """Each request's entry of a table."""
         return table.take(self._row_starts + rung)
 
     def price(self, rung: Indices) -> Micros:
-        return np.maximum(self.rungs.bids.take(rung), self.lowest)
+        """Each request's bid at its own rung."""
+        return np.maximum(self.rungs.bids.take(rung), self.lowest_bid)
 
     def has_bid(self, shaded_price: Micros, value: Micros) -> Flags:
         """Whether each request has any candidate that may be bid."""
@@ -75,10 +81,10 @@ class Offers:
 
     def allowed(self) -> Flags:
         """The rungs that are distinct bids between the floor and the value."""
-        return (self.rungs.until > self.lowest[:, None]) & (self.margin > _ZERO)
+        return (self.rungs.hidden_from > self.lowest_bid[:, None]) & (self.margin > _ZERO)
 
 
-class CappedOffers(Offers):
+class CappedCandidateBids(CandidateBids):
     """Candidates under a cap. Rungs above the cap stand for the cap itself, with its own win probability."""
 
     def __init__(self, rungs: Rungs, win: Floats, value: Micros, floor: Micros, caps: Micros) -> None:
@@ -116,15 +122,19 @@ class CappedOffers(Offers):
 def position(ladder: Micros, price: Micros, floor: Micros, step: int) -> Floats:
     """Where a bid stands on the ladder: 2.5 is halfway from rung 2 to rung 3.
 
-    The lowest bid that a floor allows takes the last rung that it beats, as in `Offers`.
+    The lowest bid that a floor allows takes the last rung that it beats, as in `CandidateBids`.
     """
     beaten = (price - 1) // step * step
-    place = np.interp(np.maximum(beaten, floor // step * step), ladder // step * step, np.arange(len(ladder)))
-    return np.where(beaten <= floor, np.floor(place), place)
+    beaten_or_floor = np.maximum(beaten, floor // step * step)
+    place = np.interp(beaten_or_floor, ladder // step * step, np.arange(len(ladder)))
+    is_lowest_bid = beaten <= floor
+    return np.where(is_lowest_bid, np.floor(place), place)
 
 
 def win_at(win: Floats, place: Floats) -> Floats:
     """Each curve at its place on the ladder, linear between rungs."""
-    below = np.minimum(place.astype(np.intp), win.shape[1] - 2)
+    rung_below = np.minimum(place.astype(np.intp), win.shape[1] - 2)
     rows = np.arange(len(win))
-    return np.asarray(win[rows, below] + (place - below) * (win[rows, below + 1] - win[rows, below]))
+    win_below = win[rows, rung_below]
+    win_above = win[rows, rung_below + 1]
+    return np.asarray(win_below + (place - rung_below) * (win_above - win_below))

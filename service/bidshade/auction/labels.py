@@ -19,11 +19,14 @@ def intervals(bid: Micros, won: Flags, outbid: Flags, to_beat: Micros) -> tuple[
 
     A reported price that contradicts the outcome is ignored. A tie may go either way.
     """
-    known = (to_beat >= 0) & ((won & (to_beat <= bid)) | (outbid & (to_beat >= bid)))
+    agrees_with_win = won & (to_beat <= bid)
+    agrees_with_loss = outbid & (to_beat >= bid)
+    known = (to_beat >= 0) & (agrees_with_win | agrees_with_loss)
     low = np.where(known, to_beat, np.where(outbid, bid, 0))
     high = np.where(known, to_beat + 1, np.where(won, bid, UNBOUNDED))
     return low, high
 
 
 def is_labelled(low: Micros, high: Micros) -> Flags:
+    """Whether each interval says anything about price."""
     return (low > 0) | (high < UNBOUNDED)

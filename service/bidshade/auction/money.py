@@ -34,12 +34,19 @@ def to_units(amount_nanos: float) -> float:
     return amount_nanos / NANOS
 
 
+def divide_up(dividend: int, divisor: int) -> int:
+    """The quotient rounded up, without the error of a float."""
+    return -(-dividend // divisor)
+
+
 def cost_nanos(price_micros: int, quantity: int = ONE_IMPRESSION) -> int:
     """What `quantity` costs at this price, rounded up."""
-    return -(-price_micros * quantity // ONE_IMPRESSION)
+    return divide_up(price_micros * quantity, ONE_IMPRESSION)
 
 
 def round_up(number: float, scale: int) -> int:
     """The sender's decimal times `scale`, rounded up. `ceil(0.07 * 1e6)` would be one too many."""
     nearest = round(number * scale)
-    return nearest + (nearest / scale < number)
+    if nearest / scale < number:
+        return nearest + 1
+    return nearest

@@ -39,8 +39,8 @@ def make_plan(
     proposal, cost = strategy.propose_with_cost(scored, tables)
 
     weight = traffic.weight.astype(np.float64)
-    has_bid = scored.offers.lowest < traffic.value
-    basis_nanos = float(np.where(has_bid, budget_basis(scored.offers), 0) @ weight)
+    has_bid = scored.candidates.lowest_bid < traffic.value
+    basis_nanos = float(np.where(has_bid, budget_basis(scored.candidates), 0) @ weight)
     if learning.exploration_budget is None:
         budget_nanos = initial.share * basis_nanos
     else:

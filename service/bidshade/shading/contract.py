@@ -11,14 +11,16 @@ MAX_MODEL_BYTES = 32 << 20
 
 
 def _has_external_data(message: Message) -> bool:
+    """Whether any tensor, however deeply nested, keeps its content in another file."""
     if isinstance(message, TensorProto):
         return message.data_location == TensorProto.EXTERNAL
-    return any(
-        _has_external_data(part)
-        for field, content in message.ListFields()
-        if field.message_type
-        for part in ([content] if isinstance(content, Message) else content)
-    )
+    for field, content in message.ListFields():
+        if field.message_type is None:
+            continue
+        children = [content] if isinstance(content, Message) else content
+        if any(_has_external_data(child) for child in children):
+            return True
+    return False
 
 
 def check_model(data: bytes) -> None:
@@ -33,4 +35,4 @@ def check_model(data: bytes) -> None:
         raise InputError("the model refers to external data; save it as one file")
     model = OnnxModel(data)
     for count, width in ((1, 1), (7, 15), (512, MAX_FEATURES)):
-        model.try_out(trial_requests(count, width))
+        model.check_outputs(trial_requests(count, width))

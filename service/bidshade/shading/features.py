@@ -26,23 +26,41 @@ STANDARD = (
 )  # fmt: skip
 """The names that OpenRTB requests fill. A log that uses them warm-starts the service."""
 
-_CACHED_IDS = 150_000
-_CACHED_LENGTH = 100
+_FIRST_CUSTOM_TAG = 32
+"""A tag is an id's top byte. Standard names count from 1, and other names are hashed into the tags from this one."""
+_CUSTOM_TAGS = 256 - _FIRST_CUSTOM_TAG
+_MAX_CACHED_IDS = 150_000
+_MAX_CACHED_LENGTH = 100
 _DECIMAL = re.compile(r"-?\d+\.\d*(e[-+]?\d+)?|-?\d+e[-+]\d+")
+_BOOLEANS = {"true": "1", "false": "0"}
 
 
 def _spelling(value: FeatureValue) -> str:
-    """One spelling for 7, 7.0 and "7". A fraction stands for its half-octave, so near ones share an id."""
-    if isinstance(value, str):
-        value = value.strip().lower()
-        if not _DECIMAL.fullmatch(value):
-            return {"true": "1", "false": "0"}.get(value, value)
-        value = float(value)
-    if value is None or (isinstance(value, float) and not math.isfinite(value)):
+    """One spelling for 7, 7.0 and "7". It is empty for a missing value."""
+    if value is None:
         return ""
-    if value == int(value):
-        return str(int(value))
-    return f"{'-' * (value < 0)}~{math.floor(2 * math.log2(abs(value)))}"
+    if not isinstance(value, str):
+        return _number_spelling(value)
+    text = value.strip().lower()
+    if _DECIMAL.fullmatch(text):
+        return _number_spelling(float(text))
+    return _BOOLEANS.get(text, text)
+
+
+def _number_spelling(number: float) -> str:
+    if isinstance(number, float) and not math.isfinite(number):
+        return ""
+    if number == int(number):
+        return str(int(number))
+    # Fractions seldom repeat exactly, so they are put in buckets that each span a factor of √2.
+    bucket = math.floor(2 * math.log2(abs(number)))
+    sign = "-" if number < 0 else ""
+    return f"{sign}~{bucket}"
+
+
+def standard_tag(name: str) -> int:
+    """The top byte of the ids of a STANDARD name."""
+    return STANDARD.index(name) + 1
 
 
 class Field(dict[FeatureValue, int]):
@@ -51,17 +69,26 @@ class Field(dict[FeatureValue, int]):
     def __init__(self, name: str, fields: "Fields") -> None:
         name = name.strip().lower()
         self._fields = fields
-        self._seed = crc32(name.encode(errors="replace"))
-        tag = STANDARD.index(name) + 1 if name in STANDARD else 32 + self._seed % 224
-        self._tag = tag << FIELD_SHIFT
+        self._name_hash = crc32(name.encode(errors="replace"))
+        if name in STANDARD:
+            self._tag = standard_tag(name)
+        else:
+            self._tag = _FIRST_CUSTOM_TAG + self._name_hash % _CUSTOM_TAGS
 
     def __missing__(self, value: FeatureValue) -> int:
-        text = _spelling(value)
-        feature = self._tag | crc32(text.encode(errors="replace"), self._seed) >> 8 if text else 0
-        if not isinstance(value, str) or len(value) <= _CACHED_LENGTH:
+        feature = self._feature_id(value)
+        too_long = isinstance(value, str) and len(value) > _MAX_CACHED_LENGTH
+        if not too_long:
             self._fields.make_room()
             self[value] = feature
         return feature
+
+    def _feature_id(self, value: FeatureValue) -> int:
+        text = _spelling(value)
+        if not text:
+            return 0
+        value_hash = crc32(text.encode(errors="replace"), self._name_hash)
+        return (self._tag << FIELD_SHIFT) | (value_hash >> 8)
 
 
 class Fields(dict[str, Field]):
@@ -71,19 +98,22 @@ class Fields(dict[str, Field]):
 
     def __missing__(self, name: str) -> Field:
         field = Field(name, self)
-        if len(name) <= _CACHED_LENGTH:
+        if len(name) <= _MAX_CACHED_LENGTH:
             self.make_room()
             self[name] = field
         return field
 
     def make_room(self) -> None:
+        """Count one more entry, and empty the cache if it is full."""
         self._entries += 1
-        if self._entries > _CACHED_IDS:
-            self._entries = 0
-            for name, field in list(self.items()):
-                field.clear()
-                if name not in STANDARD:
-                    self.pop(name, None)
+        if self._entries <= _MAX_CACHED_IDS:
+            return
+        self._entries = 0
+        for name, field in list(self.items()):
+            field.clear()
+            # Other modules hold on to the standard fields, so those must stay here to be emptied next time.
+            if name not in STANDARD:
+                self.pop(name, None)
 
 
 FIELDS = Fields()
@@ -96,7 +126,8 @@ def check_width(count: int) -> None:
 
 def encode(rows: Sequence[Mapping[str, FeatureValue]]) -> Features:
     """The ids of named features, padded to the widest row."""
-    width = max(1, max(map(len, rows), default=0))
+    widest = max(map(len, rows), default=0)
+    width = max(widest, 1)
     check_width(width)
     ids: list[int] = []
     for row in rows:
@@ -105,6 +136,7 @@ def encode(rows: Sequence[Mapping[str, FeatureValue]]) -> Features:
     return np.array(ids, np.uint32).reshape(len(rows), width)
 
 
+# The first mark found wins, so the order matters: Edge also says "chrome", and Chrome also says "safari".
 _SYSTEMS = {
     "android": "android", "iphone": "ios", "ipad": "ios", "windows": "windows", "mac os": "macos", "linux": "linux",
 }  # fmt: skip
@@ -118,7 +150,11 @@ _BROWSERS = {
 def agent_family(user_agent: str) -> tuple[str, str]:
     """The `os` and `browser` values of a User-Agent header. Pass at most a few hundred characters."""
     text = user_agent.lower()
-    system, browser = (
-        next((family for mark, family in marks.items() if mark in text), "") for marks in (_SYSTEMS, _BROWSERS)
-    )
-    return system, browser
+    return _first_family(text, _SYSTEMS), _first_family(text, _BROWSERS)
+
+
+def _first_family(text: str, families: Mapping[str, str]) -> str:
+    for mark, family in families.items():
+        if mark in text:
+            return family
+    return ""

@@ -21,9 +21,7 @@ class Policy:
         self.plan = plan
         self.strategy = STRATEGIES[plan.strategy]
         self._rungs = Rungs(model.ladder, plan.step_micros)
-        found_nothing = plan.budget_nanos > 0 and not plan.explored_share and plan.threshold <= plan.least
-        self.explores = self.strategy.explores and not found_nothing
-        """False also once the model has converged: no request of the last round was worth exploring."""
+        self.explores = self.strategy.explores and not plan.found_nothing_to_explore()
 
     @classmethod
     def initial(cls, learning: Learning) -> Self:
@@ -34,9 +32,8 @@ class Policy:
     def load(cls, model: bytes, plan: bytes) -> Self:
         """Raises InputError unless the two work together. An empty `model` stands for the prior."""
         policy = cls(load_model(model), Plan.load(plan))
-        scored = score(
-            policy.model, policy._rungs, trial_requests(2, 3), with_embedding=policy.strategy.needs_embedding
-        )
+        requests = trial_requests(count=2, width=3)
+        scored = score(policy.model, policy._rungs, requests, with_embedding=policy.strategy.needs_embedding)
         try:
             policy.strategy.propose_with_cost(scored, policy.plan.tables)
         except (ValueError, LookupError) as error:
@@ -44,6 +41,7 @@ class Policy:
         return policy
 
     def rungs(self, step_micros: int) -> Rungs:
+        """The model's ladder at this step. The last one is kept, since the step seldom changes."""
         if self._rungs.step != step_micros:
             self._rungs = Rungs(self.model.ladder, step_micros)
         return self._rungs
@@ -61,6 +59,11 @@ class Policy:
 
     def win_probability(self, requests: Requests, price: Micros, step_micros: int | None = None) -> Floats:
         """Each request's chance at its own price, which need not be a rung."""
-        place = position(self.model.ladder, price, requests.floor, step_micros or self.plan.step_micros)
-        win = [win_at(self.model.win(requests.take(part)), place[part]) for part in chunks(len(requests))]
-        return np.where(price >= np.maximum(requests.floor, 1), np.concatenate(win), 0)
+        step = step_micros or self.plan.step_micros
+        place = position(self.model.ladder, price, requests.floor, step)
+        parts = []
+        for part in chunks(len(requests)):
+            curves = self.model.win(requests.take(part))
+            parts.append(win_at(curves, place[part]))
+        is_bid = price >= np.maximum(requests.floor, 1)
+        return np.where(is_bid, np.concatenate(parts), 0)

@@ -4,12 +4,26 @@ from bidshade.openrtb.request import BidRequest, Device, Geo, Imp
 from bidshade.shading.features import FIELDS, STANDARD, agent_family
 
 WIDTH = len(STANDARD)
-_NO_DEVICE, _NO_GEO = Device(), Geo()
+_MAX_USER_AGENT_LENGTH = 300
+_NO_DEVICE = Device()
+_NO_GEO = Geo()
 
-(
-    _EXCHANGE, _DOMAIN, _PUBLISHER, _SLOT, _SIZE, _MEDIA, _POSITION, _DEAL,
-    _COUNTRY, _REGION, _CITY, _DEVICE, _OS, _BROWSER, _HOUR,
-) = (FIELDS[name] for name in STANDARD)  # fmt: skip
+# Each field is looked up once here, and not for every request.
+_EXCHANGE = FIELDS["exchange"]
+_DOMAIN = FIELDS["domain"]
+_PUBLISHER = FIELDS["publisher"]
+_SLOT = FIELDS["slot"]
+_SIZE = FIELDS["size"]
+_MEDIA = FIELDS["media"]
+_POSITION = FIELDS["position"]
+_DEAL = FIELDS["deal"]
+_COUNTRY = FIELDS["country"]
+_REGION = FIELDS["region"]
+_CITY = FIELDS["city"]
+_DEVICE = FIELDS["device"]
+_OS = FIELDS["os"]
+_BROWSER = FIELDS["browser"]
+_HOUR = FIELDS["hour"]
 
 
 def request_features(
@@ -19,8 +33,12 @@ def request_features(
     place = request.place
     device = request.device or _NO_DEVICE
     geo = device.geo or _NO_GEO
-    slot = imp.banner if media == "banner" else imp.video if media == "video" else None
-    system, browser = agent_family(device.ua[:300])
+    position = None
+    if media == "banner" and imp.banner:
+        position = imp.banner.pos
+    elif media == "video" and imp.video:
+        position = imp.video.pos
+    system, browser = agent_family(device.ua[:_MAX_USER_AGENT_LENGTH])
     return (
         _EXCHANGE[exchange],
         _DOMAIN[place.bundle or place.domain or request.page],
@@ -28,7 +46,7 @@ def request_features(
         _SLOT[imp.tagid],
         _SIZE[size],
         _MEDIA[media],
-        _POSITION[slot.pos] if slot else 0,
+        _POSITION[position],
         _DEAL[offer_deal],
         _COUNTRY[geo.country],
         _REGION[geo.region],

@@ -16,8 +16,15 @@ def stack(columns: Sequence[NDArray[Any]]) -> NDArray[Any]:
     """Concatenate, padding bags of features to the widest."""
     if columns[0].ndim == 2:
         width = max(column.shape[1] for column in columns)
-        columns = [c if c.shape[1] == width else np.pad(c, ((0, 0), (0, width - c.shape[1]))) for c in columns]
+        columns = [_padded(column, width) for column in columns]
     return np.concatenate(columns)
+
+
+def _padded(features: Features, width: int) -> Features:
+    missing = width - features.shape[1]
+    if not missing:
+        return features
+    return np.pad(features, ((0, 0), (0, missing)))
 
 
 def evenly_spaced(count: int, limit: int) -> slice:
@@ -39,11 +46,13 @@ class Requests:
         return len(self.ids)
 
     def take(self, which: slice | NDArray[Any]) -> Self:
-        return type(self)(*(getattr(self, column.name)[which] for column in fields(self)))
+        """Some of the rows. As in numpy, a slice shares its arrays with the original."""
+        return type(self)(**{column.name: getattr(self, column.name)[which] for column in fields(self)})
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
-        return cls(*(stack([getattr(part, column.name) for part in parts]) for column in fields(cls)))
+        names = [column.name for column in fields(cls)]
+        return cls(**{name: stack([getattr(part, name) for part in parts]) for name in names})
 
 
 @dataclass(slots=True)
@@ -54,6 +63,7 @@ class Rows(Requests):
     """The bid that was made."""
     low: Micros
     high: Micros
+    """The price to beat is at least `low`, and under `high`."""
     weight: NDArray[np.float32]
     """How many requests the row stands for: above 1 in a sample of a large round."""
 
@@ -68,9 +78,17 @@ class Rows(Requests):
 
     @classmethod
     def empty(cls) -> Self:
-        none = np.zeros(0, np.int64)
-        features = np.zeros((0, 1), np.uint32)
-        return cls(np.zeros(0, np.uint64), features, none, none, none, none, none, np.zeros(0, np.float32))
+        no_prices = np.zeros(0, np.int64)
+        return cls(
+            ids=np.zeros(0, np.uint64),
+            features=np.zeros((0, 1), np.uint32),
+            value=no_prices,
+            floor=no_prices,
+            price=no_prices,
+            low=no_prices,
+            high=no_prices,
+            weight=np.zeros(0, np.float32),
+        )
 
 
 @dataclass(slots=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bidshade.auction.curves import CappedOffers, Floats, Offers, Rungs
+from bidshade.auction.curves import CandidateBids, CappedCandidateBids, Floats, Rungs
 from bidshade.auction.labels import Micros
 from bidshade.shading.inference import WinModel
 from bidshade.shading.rows import Requests
@@ -11,7 +11,7 @@ from bidshade.shading.rows import Requests
 @dataclass(slots=True)
 class Scored:
     requests: Requests
-    offers: Offers
+    candidates: CandidateBids
     embedding: Floats
     """The model's embedding if it was asked for. Otherwise the win curves stand in for it."""
 
@@ -24,7 +24,7 @@ def score(
     else:
         win = embedding = model.win(requests)
     if caps is None:
-        offers = Offers(rungs, win, requests.value, requests.floor)
+        candidates = CandidateBids(rungs, win, requests.value, requests.floor)
     else:
-        offers = CappedOffers(rungs, win, requests.value, requests.floor, caps)
-    return Scored(requests, offers, embedding)
+        candidates = CappedCandidateBids(rungs, win, requests.value, requests.floor, caps)
+    return Scored(requests, candidates, embedding)

@@ -20,11 +20,12 @@ def pack(version: int, arrays: Mapping[str, Any]) -> bytes:
 
 
 def unpack(what: str, version: int, data: bytes) -> Arrays:
+    """Reads formats up to `version`. `what` names the data in an error."""
     try:
         arrays = dict(np.lib.npyio.NpzFile(io.BytesIO(data)))
-        found = int(arrays.pop("version"))
+        stored_version = int(arrays.pop("version"))
     except (zipfile.BadZipFile, OSError, EOFError, KeyError, ValueError, RuntimeError) as error:
         raise InputError(f"{what} is corrupt: {error}") from None
-    if found > version:
-        raise InputError(f"{what} has format {found}, and this bidshade reads up to {version}: upgrade it")
+    if stored_version > version:
+        raise InputError(f"{what} has format {stored_version}, and this bidshade reads up to {version}: upgrade it")
     return arrays

@@ -8,13 +8,23 @@ from bidshade.shading.stored import pack
 
 def test_the_threshold_follows_the_pace_of_spending_down_to_its_least():
     plan = Plan("default", 0.01, threshold=5, least=1, slack_nanos=10)
-    behind, on_pace, ahead = (plan.paced_threshold(Allowance(0, spent, 1000)) for spent in (0, 950, 1000))
+    behind, on_pace, ahead = (plan.paced_threshold(Allowance(spent=spent, earned=1000)) for spent in (0, 950, 1000))
     assert (behind, on_pace) == (1, 5)
     assert ahead > 6
 
 
 def test_a_plan_survives_storage():
-    plan = Plan("cebe", 0.02, 7, 1.5, 0, 3, 4, 5, 0.25)
+    plan = Plan(
+        strategy="cebe",
+        share=0.02,
+        step_micros=7,
+        threshold=1.5,
+        least=0,
+        slack_nanos=3,
+        budget_nanos=4,
+        cost_nanos=5,
+        explored_share=0.25,
+    )
     assert Plan.load(plan.dump()) == plan
 
 

@@ -4,7 +4,7 @@ from typing import get_args
 
 import numpy as np
 
-from bidshade.auction.curves import Offers, Rungs
+from bidshade.auction.curves import CandidateBids, Rungs
 from bidshade.config import PriceStrategy
 from bidshade.shading.exploration.strategies import STRATEGIES
 from bidshade.shading.exploration.strategies.knowledge_gradient import SLOTS
@@ -19,13 +19,13 @@ def explored_rungs(worth):
     like = requests(np.full(200, 10_000))
     rungs = Rungs(LADDER, STEP)
     surplus = np.array([2900, 2900, 2900, 3000, 2900, 2900], np.float32)
-    win = np.tile(surplus / (10_000 - rungs.rough_bids), (len(like), 1))
+    win = np.tile(surplus / (10_000 - rungs.float_bids), (len(like), 1))
     tables = {
         "market": np.array(worth, np.float32),
         "worth": np.zeros((1, len(LADDER)), np.float32),
         "slots": np.zeros(SLOTS, np.uint8),
     }
-    scored = Scored(requests=like, offers=Offers(rungs, win, like.value, like.floor), embedding=win)
+    scored = Scored(requests=like, candidates=CandidateBids(rungs, win, like.value, like.floor), embedding=win)
     proposal, _ = STRATEGIES["default"].propose_with_cost(scored, tables)
     return proposal.rung
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from bidshade.shading.exploration.utility import entropy, gain_over_shading
-from tests.learning import offers
+from tests.learning import example_candidates
 
 
 def test_entropy_of_equation_5():
@@ -12,5 +12,7 @@ def test_entropy_of_equation_5():
 
 
 def test_entropy_utility_of_equation_6_is_zero_at_the_shaded_bid_and_may_be_negative():
-    found = offers()
-    assert gain_over_shading(entropy(found.win), found)[0] == pytest.approx([-0.1753, 0.1927, 0, -0.5004], abs=1e-4)
+    candidates = example_candidates()
+    assert gain_over_shading(entropy(candidates.win), candidates)[0] == pytest.approx(
+        [-0.1753, 0.1927, 0, -0.5004], abs=1e-4
+    )

@@ -1,1 +1,1 @@
-"""Utility, density, the knapsack and the plan."""
+"""Bids made for learning's sake: the strategies, what they cost, and the plan and allowance that bound them."""

@@ -14,4 +14,9 @@ class Allowance:
     earned: int = 0
     """The budget that its traffic has brought. `decide` paces `spent` against it."""
     spends_earnings: bool = False
-    """Whether `earned` is the limit in place of `granted`: a share is there as soon as its traffic is."""
+    """Whether `earned` is the limit in place of `granted`: the process then need not wait for a grant."""
+
+    def left(self) -> int:
+        """What may still be spent."""
+        limit = self.earned if self.spends_earnings else self.granted
+        return limit - self.spent

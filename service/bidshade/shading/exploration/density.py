@@ -10,10 +10,13 @@ from bidshade.auction.curves import Floats
 from bidshade.auction.labels import Flags
 
 LAMBDA = 0.9
+"""Requests are neighbours when the cosine of their embeddings is above this (Eq. 7)."""
 BETA = 2
+"""How many times utility is passed on to neighbours (Eq. 9)."""
 
 
 def normalize(embedding: Floats) -> Floats:
+    """Each row scaled to length 1. A row of zeros stays so."""
     length = np.sqrt(np.square(embedding).sum(1, keepdims=True))
     return np.asarray(embedding / np.maximum(length, 1e-12))
 
@@ -24,8 +27,9 @@ def neighbours(embedding: Floats, anchors: Floats, same: Flags | None = None) ->
     near = cosine > LAMBDA
     if same is not None:
         near &= ~same
-    cosine *= near
-    cosine /= np.maximum(np.count_nonzero(near, axis=1), 1)[:, None]
+    cosine *= near  # Multiplying by a mask is the fastest way to zero the rest.
+    neighbour_count = np.count_nonzero(near, axis=1)
+    cosine /= np.maximum(neighbour_count, 1)[:, None]
     return cosine
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bidshade.auction.curves import Floats, Offers
+from bidshade.auction.curves import CandidateBids, Floats
 from bidshade.auction.labels import Flags
 
 # Constants are float32 arrays, since numpy converts a Python number anew in every call.
@@ -12,15 +12,15 @@ MINIMUM_BASIS = np.array(0.05, np.float32)
 """A request adds to the budget as if its expected surplus were at least this share of its value."""
 
 
-def budget_basis(offers: Offers) -> Floats:
+def budget_basis(candidates: CandidateBids) -> Floats:
     """What the exploration budget is a share of."""
-    basis: Floats = np.fmax(offers.best_surplus, MINIMUM_BASIS * offers.value)
+    basis: Floats = np.fmax(candidates.shaded_surplus, MINIMUM_BASIS * candidates.value)
     return basis
 
 
-def expected_cost(offers: Offers) -> Floats:
+def expected_cost(candidates: CandidateBids) -> Floats:
     """Eq. 12, for every request and rung: the expected surplus given up, plus α."""
-    cost: Floats = (offers.best_surplus + ALPHA * offers.value)[:, None] - offers.surplus
+    cost: Floats = (candidates.shaded_surplus + ALPHA * candidates.value)[:, None] - candidates.surplus
     return cost
 
 

@@ -9,21 +9,29 @@ model's curves, so it serves any model.
 
 import numpy as np
 
-from bidshade.auction.curves import Floats, Indices, Offers
+from bidshade.auction.curves import CandidateBids, Floats, Indices
 from bidshade.auction.labels import Micros
+from bidshade.shading.rows import evenly_spaced
 
 PAYBACK = 0.2
 """The share of the computed gain that is believed. Features overlap, and ordinary bids teach some of it for free."""
 _BATCH_SHARE = 0.01
-_REQUESTS = 12
-_OUTCOMES, _CHANCES = np.polynomial.hermite_e.hermegauss(4)
+_MIN_BATCH_LABELS = 3
+"""One label rarely changes a bid, so the gain is averaged over a batch: this share of the traffic, or this many."""
+_MIN_LABEL_INFORMATION = 0.02
+_MAX_MEMBERS = 12
+_OUTCOMES, _OUTCOME_WEIGHTS = np.polynomial.hermite_e.hermegauss(4)
+"""Gauss-Hermite quadrature over what the labels may say, in standard deviations."""
 
 
 def error_kernel(ladder: Micros) -> Floats:
-    """A common level, a Matérn 3/2 process over the log price, and a little roughness."""
+    """The error's covariance between rungs, before any label."""
     log_price = np.log(ladder + 1.0)
     distance = np.abs(log_price[:, None] - log_price) / 0.4
-    return np.asarray(0.4 + 0.6 * (1 + distance) * np.exp(-distance) + 0.02 * np.exp(-2 * distance))
+    common_level = 0.4
+    smooth = 0.6 * (1 + distance) * np.exp(-distance)  # Matérn 3/2
+    rough = 0.02 * np.exp(-2 * distance)
+    return np.asarray(common_level + smooth + rough)
 
 
 def posterior(kernel: Floats, information: Floats) -> Floats:
@@ -31,21 +39,28 @@ def posterior(kernel: Floats, information: Floats) -> Floats:
     return np.linalg.solve(np.eye(len(kernel)) + kernel * information, kernel)
 
 
-def label_worth(covariance: Floats, offers: Offers, members: Indices, traffic: float) -> Floats:
+def label_worth(covariance: Floats, candidates: CandidateBids, members: Indices, requests_to_come: float) -> Floats:
     """For each rung, the nanos that one unit of Fisher information is worth.
 
-    `members` are requests like the `traffic` ones to come that it would teach.
+    The information would improve the bids of `requests_to_come` requests. `members` are the rows of `candidates`
+    that stand for them.
     """
-    members = members[:: -(-len(members) // _REQUESTS)]
-    win = offers.win[members]
-    noise = win * (1 - win)
-    margin = np.maximum(offers.margin[members], 0)
-    # One label rarely changes a bid, so the gain is averaged over a batch of them.
-    information = np.maximum(noise.mean(0), 0.02) * max(_BATCH_SHARE * traffic, 3)
-    shift = (covariance / np.sqrt(covariance.diagonal() + 1 / information)[:, None]).astype(np.float32)
+    members = members[evenly_spaced(len(members), _MAX_MEMBERS)]
+    win = candidates.win[members]
+    margin = np.maximum(candidates.margin[members], 0)
+    # This is both a label's Fisher information and the slope of the win probability by the log odds.
+    variance = win * (1 - win)
+
+    batch_labels = max(_BATCH_SHARE * requests_to_come, _MIN_BATCH_LABELS)
+    batch_information = np.maximum(variance.mean(0), _MIN_LABEL_INFORMATION) * batch_labels
+    outcome_deviation = np.sqrt(covariance.diagonal() + 1 / batch_information)
+    log_odds_shift = (covariance / outcome_deviation[:, None]).astype(np.float32)
+
     # The axes are the bid, the request, and the rung that is labelled.
-    swing = (margin * noise).T[:, :, None] * shift.T[:, None, :]
     surplus = (margin * win).T[:, :, None]
-    best = [(surplus + np.float32(outcome) * swing).max(0) for outcome in _OUTCOMES]
-    gain = np.maximum(np.average(best, 0, _CHANCES) - surplus.max(0), 0).mean(0)
-    return np.asarray(gain * traffic * PAYBACK / information)
+    surplus_shift = (margin * variance).T[:, :, None] * log_odds_shift.T[:, None, :]
+    best_by_outcome = [(surplus + np.float32(outcome) * surplus_shift).max(0) for outcome in _OUTCOMES]
+    best_after = np.average(best_by_outcome, axis=0, weights=_OUTCOME_WEIGHTS)
+    best_before = surplus.max(0)
+    gain = np.maximum(best_after - best_before, 0).mean(0)
+    return np.asarray(gain * requests_to_come * PAYBACK / batch_information)

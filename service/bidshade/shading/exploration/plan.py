@@ -12,8 +12,10 @@ from bidshade.shading.stored import Arrays, pack, unpack
 
 VERSION = 1
 AIM = 0.95
-"""The share of the earned budget that pacing aims at; grants trail what is earned."""
+"""The share of the earned budget that pacing aims at. It is under 1 because grants arrive after the earnings."""
 PACING_POWER = 6
+"""How sharply the threshold follows the pace: spending 12% ahead doubles it."""
+MAX_PACE = 100.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,22 +31,31 @@ class Plan:
     slack_nanos: float = 1.0
     """Pacing ignores differences that are small beside this."""
     budget_nanos: float = 0.0
+    """The budget of the round that the plan was made from."""
     cost_nanos: float = 0.0
+    """How much of that budget the knapsack filled."""
     explored_share: float = 0.0
-    """These three describe the round that the plan was made from."""
+    """The share of that round's requests that the knapsack chose."""
     tables: Arrays = field(default_factory=dict)
     """What the strategy keeps of that round."""
 
     @classmethod
     def initial(cls, learning: Learning) -> Self:
         """With no traffic seen, exploration takes what the allowance grants, first come first served."""
-        share = learning.exploration_share if learning.exploration_budget is None else Learning().exploration_share
-        return cls(learning.strategy, share)
+        share = learning.exploration_share
+        if learning.exploration_budget is not None:
+            # A budget in money becomes a share only once a round's traffic is known, so the default stands in.
+            share = Learning().exploration_share
+        return cls(strategy=learning.strategy, share=share)
+
+    def found_nothing_to_explore(self) -> bool:
+        """Whether there was a budget, but no request worth spending it on. The model has then converged."""
+        return self.budget_nanos > 0 and self.explored_share == 0 and self.threshold <= self.least
 
     def paced_threshold(self, allowance: Allowance) -> float:
         """The threshold rises while spending is ahead of the traffic, and falls while it is behind."""
         pace = (allowance.spent + self.slack_nanos) / (AIM * allowance.earned + self.slack_nanos)
-        return max(self.least, self.threshold * min(pace, 100.0) ** PACING_POWER)
+        return max(self.least, self.threshold * min(pace, MAX_PACE) ** PACING_POWER)
 
     def summary(self) -> dict[str, float | int | str]:
         return {
@@ -64,12 +75,14 @@ class Plan:
     def load(cls, data: bytes) -> Self:
         arrays = unpack("the plan", VERSION, data)
         try:
-            strategy, *numbers = (arrays.pop(name).item() for name in _SCALARS)
+            scalars = {name: arrays.pop(name).item() for name in _SCALARS}
         except KeyError as error:
             raise InputError(f"the plan is corrupt: it has no {error}") from None
-        if strategy not in get_args(PriceStrategy) or not all(0 <= number < math.inf for number in numbers):
+        numbers = [number for name, number in scalars.items() if name != "strategy"]
+        known_strategy = scalars["strategy"] in get_args(PriceStrategy)
+        if not known_strategy or not all(0 <= number < math.inf for number in numbers):
             raise InputError("the plan is corrupt: an unknown strategy, or a number out of range")
-        return cls(**dict(zip(_SCALARS, (strategy, *numbers), strict=True)), tables=arrays)
+        return cls(**scalars, tables=arrays)
 
 
 _SCALARS = [column.name for column in fields(Plan) if column.name != "tables"]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bidshade.auction.curves import Floats, Indices, Offers
+from bidshade.auction.curves import CandidateBids, Floats, Indices
 from bidshade.shading.exploration.knapsack import expected_cost
 from bidshade.shading.inference import WinModel
 from bidshade.shading.rows import Rows
@@ -66,26 +66,26 @@ class Strategy(ABC):
 
     def propose_with_cost(self, scored: Scored, tables: Arrays) -> tuple[Proposal, Floats]:
         """The proposal, and what each of its bids costs in whole nanos."""
-        cost = expected_cost(scored.offers)
+        cost = expected_cost(scored.candidates)
         proposal = self.propose(scored, cost, tables)
-        return proposal, np.ceil(scored.offers.at(cost, proposal.rung))
+        return proposal, np.ceil(scored.candidates.at(cost, proposal.rung))
 
 
-def most_effective(utility: Floats, cost: Floats, offers: Offers) -> Proposal:
+def most_effective(utility: Floats, cost: Floats, candidates: CandidateBids) -> Proposal:
     """CeBE Eq. 13: each request's allowed rung with the most utility for its cost. That ratio is the priority."""
-    return _best_allowed(utility / np.maximum(cost, _ONE_NANO), offers)
+    return _best_allowed(utility / np.maximum(cost, _ONE_NANO), candidates)
 
 
-def highest_utility(utility: Floats, offers: Offers) -> Proposal:
+def highest_utility(utility: Floats, candidates: CandidateBids) -> Proposal:
     """Each request's allowed rung with the most utility, whatever it costs. Overwrites `utility`."""
-    proposal = _best_allowed(utility, offers)
+    proposal = _best_allowed(utility, candidates)
     # The shaded bid is made anyway, so proposing it is no exploring.
-    is_shaded = offers.price(proposal.rung) == offers.price(offers.best)
+    is_shaded = candidates.price(proposal.rung) == candidates.price(candidates.shaded_rung)
     proposal.priority[is_shaded] = 0
     return proposal
 
 
-def _best_allowed(priority: Floats, offers: Offers) -> Proposal:
-    priority *= offers.allowed()  # Multiplying by a mask is the fastest way to zero the rest.
+def _best_allowed(priority: Floats, candidates: CandidateBids) -> Proposal:
+    priority *= candidates.allowed()  # Multiplying by a mask is the fastest way to zero the rest.
     rung = priority.argmax(1)
-    return Proposal(rung, offers.at(priority, rung))
+    return Proposal(rung, candidates.at(priority, rung))

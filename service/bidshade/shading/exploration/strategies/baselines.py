@@ -20,20 +20,20 @@ class ShadingOnly(Strategy):
     explores = False
 
     def propose(self, scored: Scored, cost: Floats, tables: Arrays) -> Proposal:
-        return Proposal(rung=scored.offers.best, priority=np.zeros(len(cost), np.float32))
+        return Proposal(rung=scored.candidates.shaded_rung, priority=np.zeros(len(cost), np.float32))
 
 
 class RandomBids(Strategy):
     """Explores random requests, at the rung nearest to a uniformly random price."""
 
     def propose(self, scored: Scored, cost: Floats, tables: Arrays) -> Proposal:
-        offers = scored.offers
+        candidates = scored.candidates
         ids = scored.requests.ids
-        ceiling = offers.ceiling()
-        below_ceiling = _uniform(ids, _PRICE_STREAM) * (ceiling - offers.lowest)
-        drawn_margin = (offers.value - ceiling) + below_ceiling
-        nearness = 1 / (1 + np.abs(offers.margin - drawn_margin[:, None]))
-        nearest = highest_utility(nearness, offers)
+        ceiling = candidates.ceiling()
+        below_ceiling = _uniform(ids, _PRICE_STREAM) * (ceiling - candidates.lowest_bid)
+        drawn_margin = (candidates.value - ceiling) + below_ceiling
+        nearness = 1 / (1 + np.abs(candidates.margin - drawn_margin[:, None]))
+        nearest = highest_utility(nearness, candidates)
         priority = np.where(nearest.priority > 0, _uniform(ids, _PRIORITY_STREAM), 0)
         return Proposal(rung=nearest.rung, priority=priority)
 
@@ -42,14 +42,14 @@ class HighestEntropy(Strategy):
     """Explores where the win rate is nearest one half (CeBE Eq. 5)."""
 
     def propose(self, scored: Scored, cost: Floats, tables: Arrays) -> Proposal:
-        return highest_utility(entropy(scored.offers.win), scored.offers)
+        return highest_utility(entropy(scored.candidates.win), scored.candidates)
 
 
 class EntropyForCost(Strategy):
     """Explores where the most entropy is added for the cost (CeBE Eq. 6 and 13)."""
 
     def propose(self, scored: Scored, cost: Floats, tables: Arrays) -> Proposal:
-        return most_effective(entropy_gain(scored.offers), cost, scored.offers)
+        return most_effective(entropy_gain(scored.candidates), cost, scored.candidates)
 
 
 def _uniform(ids: NDArray[np.uint64], stream: int) -> Floats:

@@ -17,7 +17,7 @@ class Cebe(Strategy):
         traffic = inputs.traffic
         chosen = evenly_spaced(len(traffic.requests), inputs.max_anchors)
         anchors = density.normalize(traffic.embedding[chosen])
-        utility = entropy_gain(traffic.offers)[chosen]
+        utility = entropy_gain(traffic.candidates)[chosen]
         return {
             "anchors": anchors,
             "anchor_ids": traffic.requests.ids[chosen],
@@ -25,12 +25,12 @@ class Cebe(Strategy):
         }
 
     def propose(self, scored: Scored, cost: Floats, tables: Arrays) -> Proposal:
-        offers = scored.offers
-        utility = entropy_gain(offers)
+        candidates = scored.candidates
+        utility = entropy_gain(candidates)
         if tables:
             is_anchor = scored.requests.ids[:, None] == tables["anchor_ids"]
             similarity = density.neighbours(scored.embedding, tables["anchors"], is_anchor)
             utility += similarity @ tables["carried"]
             # The shaded bid is no exploring, whatever its neighbours would gain at that rung.
-            utility.put(offers.shaded, 0)
-        return most_effective(utility, cost, offers)
+            utility.put(candidates.shaded_cell, 0)
+        return most_effective(utility, cost, candidates)

@@ -46,19 +46,19 @@ class KnowledgeGradient(Strategy):
     least_priority = 1.0
 
     def make_tables(self, inputs: PlanningInputs) -> Arrays:
-        offers = inputs.traffic.offers
+        candidates = inputs.traffic.candidates
         features = inputs.traffic.requests.features
         field_scales = inputs.training_set.field_scales
         vocabulary = _features_to_explore(features, field_scales)
         market_information, feature_information = _remembered_information(inputs, vocabulary)
-        kernel = knowledge.error_kernel(offers.rungs.ladder)
+        kernel = knowledge.error_kernel(candidates.rungs.ladder)
 
         # A label is of use until ordinary bids have doubled the training set, so that many requests gain from it.
         horizon = max(len(inputs.training_set.rows), _MIN_HORIZON_REQUESTS)
         requests_to_come = inputs.traffic_weight * (horizon / inputs.traffic_weight.sum())
 
         covariance = knowledge.posterior(kernel, market_information)
-        market = knowledge.label_worth(covariance, offers, np.arange(len(features)), requests_to_come.sum())
+        market = knowledge.label_worth(covariance, candidates, np.arange(len(features)), requests_to_come.sum())
 
         worth = np.zeros((1 + len(vocabulary), len(kernel)), np.float32)
         slots = np.zeros(SLOTS, np.uint8)
@@ -66,26 +66,26 @@ class KnowledgeGradient(Strategy):
             members = np.flatnonzero((features == feature).any(1))
             scale = field_scales[feature >> FIELD_SHIFT]
             covariance = knowledge.posterior(scale**2 * kernel, information)
-            worth[row] = knowledge.label_worth(covariance, offers, members, requests_to_come[members].sum())
+            worth[row] = knowledge.label_worth(covariance, candidates, members, requests_to_come[members].sum())
             slots[feature % SLOTS] = row
         return {"market": market.astype(np.float32), "worth": worth, "slots": slots}
 
     def propose(self, scored: Scored, cost: Floats, tables: Arrays) -> Proposal:
-        offers = scored.offers
+        candidates = scored.candidates
         requests = scored.requests
         if tables:
             low_bits = requests.features.T.astype(np.uint16)
             feature_rows = tables["slots"].take(low_bits)
             worth = np.add.reduce(tables["worth"].take(feature_rows, 0))
             worth += tables["market"]
-            worth *= offers.win - np.square(offers.win)  # the Fisher information of one label
-            utility = gain_over_shading(worth, offers)
+            worth *= candidates.win - np.square(candidates.win)  # the Fisher information of one label
+            utility = gain_over_shading(worth, candidates)
         else:
             # Before any plan, look to both sides of the shaded bid, so that the prior's error costs little either way.
-            utility = np.abs(gain_over_shading(offers.margin, offers))
+            utility = np.abs(gain_over_shading(candidates.margin, candidates))
         variant = requests.ids % _VARIANTS
-        utility *= _preference(offers.rungs)[offers.best, variant]
-        return most_effective(utility, cost, offers)
+        utility *= _preference(candidates.rungs)[candidates.shaded_rung, variant]
+        return most_effective(utility, cost, candidates)
 
 
 def _features_to_explore(features: Features, field_scales: Floats) -> Features:
@@ -97,7 +97,7 @@ def _features_to_explore(features: Features, field_scales: Floats) -> Features:
 
 def _remembered_information(inputs: PlanningInputs, vocabulary: Features) -> tuple[Floats, Floats]:
     """The Fisher information at each rung in all remembered labels, and in those of each feature."""
-    rungs = inputs.traffic.offers.rungs
+    rungs = inputs.traffic.candidates.rungs
     remembered = inputs.training_set.rows
     market = np.zeros(len(rungs.ladder))
     by_feature = np.zeros((len(vocabulary), len(rungs.ladder)))
@@ -131,7 +131,7 @@ def _preference(rungs: Rungs) -> Floats:
 
     Labels at one price repeat each other, so the variants spread similar requests over prices that are nearly as good.
     """
-    log_price = np.log(rungs.rough_bids)
+    log_price = np.log(rungs.float_bids)
     distance = log_price - log_price[:, None]
     distance /= np.where(distance < 0, _REACH_BELOW, _REACH_ABOVE)
     trust = np.exp(-0.5 * np.square(distance))

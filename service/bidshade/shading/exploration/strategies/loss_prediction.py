@@ -27,28 +27,28 @@ class LossPrediction(Strategy):
         rows = rows.take(slice(-_MAX_ROWS, None))
         if not len(rows):
             return {}
-        rungs = inputs.traffic.offers.rungs
+        rungs = inputs.traffic.candidates.rungs
         scored = score(inputs.model, rungs, rows, with_embedding=True)
         place = position(rungs.ladder, rows.price, rows.floor, rungs.step)
-        win = win_at(scored.offers.win, place)
+        win = win_at(scored.candidates.win, place)
         likelihood = np.where(rows.won(), win, 1 - win)
         loss = -np.log(np.maximum(likelihood, _MIN_LIKELIHOOD))
 
         request_terms = _request_terms(scored.embedding)
-        win_terms = [win_at(term, place) for term in _win_terms(scored.offers.win)]
+        win_terms = [win_at(term, place) for term in _win_terms(scored.candidates.win)]
         products = np.einsum("ni,jn->nij", request_terms, win_terms).reshape(len(rows), -1)
         ridge = np.eye(products.shape[1])
         weights = np.linalg.solve(products.T @ products + ridge, products.T @ loss)
         return {"loss": weights.reshape(request_terms.shape[1], -1).astype(np.float32)}
 
     def propose(self, scored: Scored, cost: Floats, tables: Arrays) -> Proposal:
-        offers = scored.offers
+        candidates = scored.candidates
         if not tables:
             # Entropy is the loss that a calibrated model expects.
-            return highest_utility(entropy(offers.win), offers)
+            return highest_utility(entropy(candidates.win), candidates)
         weights = _request_terms(scored.embedding) @ tables["loss"]
-        weighted_terms = [weights[:, [index]] * term for index, term in enumerate(_win_terms(offers.win))]
-        return highest_utility(np.sum(weighted_terms, axis=0), offers)
+        weighted_terms = [weights[:, [index]] * term for index, term in enumerate(_win_terms(candidates.win))]
+        return highest_utility(np.sum(weighted_terms, axis=0), candidates)
 
 
 def _request_terms(embedding: Floats) -> Floats:
