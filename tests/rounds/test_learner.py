@@ -21,7 +21,7 @@ def bids(learned, log):
     return decide(Policy.load(learned.model, learned.plan), Allowance(), log, STEP).price
 
 
-def started(**settings):
+def after_first_round(**settings):
     learner = Learner(Learning(**settings), STEP)
     return learner, learner.step(labelled(auctions(1000)))
 
@@ -48,7 +48,7 @@ def test_rows_of_a_round_without_training_are_trained_on_in_the_next():
 
 
 def test_a_restart_resumes_exactly():
-    learner, _ = started()
+    learner, _ = after_first_round()
     resumed = Learner.load(learner.dump(), Learning(), STEP)
     rows = labelled(auctions(300, 1))
     assert resumed.step(rows).model == learner.step(rows).model
@@ -56,7 +56,7 @@ def test_a_restart_resumes_exactly():
 
 @pytest.mark.parametrize(("before", "after"), [("npdm", "pdm"), ("pdm", "npdm")])
 def test_the_settings_may_change_between_runs(before, after):
-    learner, first = started(model=before)
+    learner, first = after_first_round(model=before)
     resumed = Learner.load(learner.dump(), Learning(model=after, strategy="cebe"), 10_000)
     assert resumed.step(Rows.empty()).model == first.model
     assert resumed.step(labelled(auctions(300, 1))).trained
@@ -78,7 +78,7 @@ def test_a_pinned_model_stays_live_while_training_goes_on():
 
 
 def test_a_model_that_is_worse_on_the_newest_rows_does_not_go_live():
-    learner, first = started()
+    learner, first = after_first_round()
     rows = labelled(auctions(2000, 1))
     rows.low[:1800], rows.high[:1800] = rows.price[:1800], UNBOUNDED  # an outage that looked like losses, then ended
     learned = learner.step(rows)

@@ -14,11 +14,13 @@ from tests.learning import STEP, auctions, labelled
 def test_onnx_keeps_the_contract_and_agrees_with_the_trainer(distribution, has_features):
     learning = Learning(model="pdm", distribution=distribution) if distribution else Learning()
     rows = labelled(auctions(500))
-    rows.features *= has_features
+    if not has_features:
+        rows.features[:] = 0
     fitted = fit(learning, rows, np.zeros(500, np.uint8), STEP, None)
     model = to_onnx(fitted)
     check_model(model)
     log = auctions(300, 1)
-    log.features[::3, 1], log.features[::5, 0] = 0, 12345  # padding, and an id never seen
+    log.features[::3, 1] = 0  # padding
+    log.features[::5, 0] = 12345  # an id never seen
     expected = fitted.family.win(fitted.design.matrix(log, np.zeros(300, np.uint8)) @ fitted.table)
     assert load_model(model).win(log) == pytest.approx(expected, abs=1e-4)

@@ -21,7 +21,9 @@ _SLOPE = 2.6
 _FOLLOWS_VALUE = 0.6
 """Before any label, prices rise with this power of the value."""
 _UNCONTESTED_ODDS = 0.002
-_ROUND_AND_OTHER = (1.3, 0.8)
+"""Before any label, the odds that nobody else bids."""
+_ROUND_PRICE_FACTOR = 1.3
+_OTHER_PRICE_FACTOR = 0.8
 """Rivals tend to favour round prices. How much is learned, since a market may spike at other prices instead."""
 
 
@@ -54,35 +56,51 @@ class FreeForm:
 
     def __init__(self, ladder: Micros, step: int) -> None:
         self.ladder = ladder
-        self._log_price = log_price = np.log(ladder + float(step))
-        tilt = 6 * np.tanh((log_price - np.median(log_price)) / 6) * (ladder > 0)
-        broad, narrow = smooth_kernel(log_price, 0.8), smooth_kernel(log_price, 0.25)
-        each, round_, zero = np.eye(len(ladder)), np.diag(is_round(ladder)), np.diag(ladder == 0)
-        roundness = is_round(ladder) - 0.2
-        spikes = 0.3 * (each + round_ + np.outer(roundness, roundness))
-        self.market_kernel = 4 + 0.04 * np.outer(tilt, tilt) + 0.16 * broad + 0.04 * narrow + spikes + zero
-        self.feature_kernel = 1.7 + 0.3 * broad + 0.02 * narrow + 0.01 * each + 0.1 * round_ + 0.09 * zero
-        self.value_kernel = 0.25 + 0.025 * broad
+        log_price = np.log(ladder + float(step))
+        self._log_price = log_price
+        # Each term is a way in which the curve may depart from the prior mean. A constant shifts all of it.
+        tilt = np.where(ladder > 0, 6 * np.tanh((log_price - np.median(log_price)) / 6), 0)
+        steepness = np.outer(tilt, tilt)
+        broad_bend = smooth_kernel(log_price, 0.8)
+        narrow_bend = smooth_kernel(log_price, 0.25)
+        any_spike = np.eye(len(ladder))
+        round_spike = np.diag(is_round(ladder))
+        roundness = np.where(is_round(ladder), 0.8, -0.2)
+        all_round_spikes = np.outer(roundness, roundness)
+        uncontested = np.diag(ladder == 0)
+
+        spikes = 0.3 * (any_spike + round_spike + all_round_spikes)
+        self.market_kernel = 4 + 0.04 * steepness + 0.16 * broad_bend + 0.04 * narrow_bend + spikes + uncontested
+        self.feature_kernel = (
+            1.7 + 0.3 * broad_bend + 0.02 * narrow_bend + 0.01 * any_spike + 0.1 * round_spike + 0.09 * uncontested
+        )
+        self.value_kernel = 0.25 + 0.025 * broad_bend
 
     def prior_mean(self, log_value: float) -> tuple[Floats, Floats]:
         odds = np.exp(_SLOPE * (self._log_price - log_value - np.log(PRIOR_MEDIAN)))
-        added = np.append(_UNCONTESTED_ODDS, np.diff(odds)) * np.where(is_round(self.ladder), *_ROUND_AND_OTHER)
-        return np.log(added), -_SLOPE * _FOLLOWS_VALUE * (self.ladder > 0)
+        added_odds = np.append(_UNCONTESTED_ODDS, np.diff(odds))
+        added_odds *= np.where(is_round(self.ladder), _ROUND_PRICE_FACTOR, _OTHER_PRICE_FACTOR)
+        value_row = np.where(self.ladder > 0, -_SLOPE * _FOLLOWS_VALUE, 0)
+        return np.log(added_odds), value_row
 
     def loss(self, labels: Labels) -> Loss:
-        rungs = np.arange(len(self.ladder), dtype=np.float32) - 1
-        below = np.clip(labels.low.astype(np.float32)[:, None] - rungs, 0, 1)
-        inside = (np.clip(labels.high.astype(np.float32)[:, None] - rungs, 0, 1) - below) * labels.bounded[:, None]
+        # How much of each rung's added odds lies below each label, and how much inside it.
+        rung_starts = np.arange(len(self.ladder), dtype=np.float32) - 1
+        below = np.clip(labels.low.astype(np.float32)[:, None] - rung_starts, 0, 1)
+        inside = np.clip(labels.high.astype(np.float32)[:, None] - rung_starts, 0, 1) - below
+        inside[~labels.bounded] = 0
         bounded = labels.bounded.astype(np.float32)
 
         def loss(summed: Floats) -> tuple[Floats, Floats]:
             # With odds a at the low end and a + b at the high end, the interval has b / ((1 + a)(1 + a + b)).
-            added = np.exp(np.clip(summed, -2 * MAX_LOG_ODDS, MAX_LOG_ODDS))
-            a, b = np.vecdot(added, below), np.vecdot(added, inside) + (1 - bounded) + 1e-30
-            top = bounded / (1 + a + b)
-            gradient = below * (1 / (1 + a) + top)[:, None]
-            gradient += inside * (top - 1 / b)[:, None]
-            gradient *= added
+            # With no high end it has 1 / (1 + a): `bounded` drops the other terms, and b is 1 to keep them finite.
+            added_odds = np.exp(np.clip(summed, -2 * MAX_LOG_ODDS, MAX_LOG_ODDS))
+            a = np.vecdot(added_odds, below)
+            b = np.vecdot(added_odds, inside) + (1 - bounded) + 1e-30
+            above_high = bounded / (1 + a + b)
+            gradient = below * (1 / (1 + a) + above_high)[:, None]
+            gradient += inside * (above_high - 1 / b)[:, None]
+            gradient *= added_odds
             return np.log1p(a) + bounded * (np.log1p(a + b) - np.log(b)), gradient
 
         return loss
@@ -104,12 +122,16 @@ class Parametric:
         self.value_kernel = np.diag([0.25, 0.01])
 
     def prior_mean(self, log_value: float) -> tuple[Floats, Floats]:
+        # A logistic curve is close to a normal one that is 1.7 times as wide.
         steepness = PRIOR_SLOPE / (1.7 if self.distribution == "lognormal" else 1)
-        return np.array([log_value + np.log(PRIOR_MEDIAN), np.log(steepness)]), np.array([1.0, 0.0])
+        market_row = np.array([log_value + np.log(PRIOR_MEDIAN), np.log(steepness)])
+        value_row = np.array([1.0, 0.0])
+        return market_row, value_row
 
     def _standard(self, log_price: Floats, summed: Floats) -> tuple[Floats, Floats]:
         """Prices as standard scores, and the scores' derivative by the log median."""
-        distance, steepness = log_price - summed[:, :1], np.exp(np.minimum(summed[:, 1:], MAX_LOG_ODDS))
+        distance = log_price - summed[:, :1]
+        steepness = np.exp(np.minimum(summed[:, 1:], MAX_LOG_ODDS))
         if self.distribution == "logistic":
             ratio = np.exp(np.minimum(distance, MAX_LOG_ODDS))
             return steepness * (ratio - 1), -steepness * ratio
@@ -124,13 +146,16 @@ class Parametric:
 
     def loss(self, labels: Labels) -> Loss:
         ends = np.interp(np.column_stack([labels.low, labels.high]), np.arange(len(self.ladder)), self.log_price)
-        sign = np.column_stack([-1.0 * (labels.low >= 0), labels.bounded])
+        # The likelihood is the distribution function at the high end less that at the low end.
+        # A missing low end counts as 0, and a missing high end as 1.
+        sign = np.column_stack([np.where(labels.low >= 0, -1.0, 0.0), np.where(labels.bounded, 1.0, 0.0)])
+        missing_high = np.where(labels.bounded, 0.0, 1.0)
 
         def loss(summed: Floats) -> tuple[Floats, Floats]:
             score, by_median = self._standard(ends, summed)
             cdf, density = self._cdf(score)
             # The constant bounds the pull of a price that the distribution's thin tail cannot explain.
-            likelihood = (sign * cdf).sum(1) + ~labels.bounded + 1e-6
+            likelihood = (sign * cdf).sum(1) + missing_high + 1e-6
             by_score = -sign * density / likelihood[:, None]
             gradient = np.column_stack([(by_score * by_median).sum(1), (by_score * score).sum(1)])
             return -np.log(likelihood), gradient.astype(np.float32)
@@ -138,7 +163,9 @@ class Parametric:
         return loss
 
     def win(self, summed: Floats) -> Floats:
-        return self._cdf(self._standard(self.log_price, summed)[0])[0]
+        score, _ = self._standard(self.log_price, summed)
+        cdf, _ = self._cdf(score)
+        return cdf
 
 
 def family_of(learning: Learning, ladder: Micros, step: int) -> FreeForm | Parametric:

@@ -12,7 +12,7 @@ from bidshade.training.curves import MAX_LOG_ODDS, FreeForm, Parametric
 from bidshade.training.design import FIRST_ERA, FIRST_FEATURE, FLOOR_RAMPS, FLOOR_SHARES, MARKET, VALUE
 from bidshade.training.fit import Fitted
 
-_SIGNATURE = 14
+_DIRECTION_WIDTH = 14
 
 
 class _Graph:
@@ -45,10 +45,15 @@ def _feature_sum(node: _Graph, fitted: Fitted, table: Any) -> str:
     return node("ReduceSum", node("Gather", np.pad(table, ((1, 0), (0, 0))), rows), [1], keepdims=0)
 
 
+def _float_column(node: _Graph, name: str) -> str:
+    return node("Unsqueeze", node("Cast", name, to=TensorProto.FLOAT), [1])
+
+
 def _add_price_rows(node: _Graph, fitted: Fitted, summed: str) -> str:
     """The dense columns of `Design.matrix`."""
     table = fitted.table
-    value, floor = (node("Unsqueeze", node("Cast", name, to=TensorProto.FLOAT), [1]) for name in ("value", "floor"))
+    value = _float_column(node, "value")
+    floor = _float_column(node, "floor")
     value = node("Clip", value, 1.0)
     ramps = node("Gemm", node("Div", floor, value), 1 / FLOOR_RAMPS[None], -FLOOR_SHARES / FLOOR_RAMPS)
     columns = node("Concat", node("Log", value), node("Clip", ramps, 0.0, 1.0), axis=1)
@@ -61,38 +66,52 @@ def _free_form(node: _Graph, fitted: Fitted) -> None:
     node("Sub", summed, fitted.table[MARKET], name="embedding")
     added = node("Exp", node("Clip", summed, -2 * MAX_LOG_ODDS, MAX_LOG_ODDS))
     # A product with a triangle of ones is a running sum, and several times as fast as CumSum.
-    odds = node("MatMul", added, np.triu(np.ones((len(fitted.family.ladder),) * 2)))
-    node("Softsign", odds, name="win")
+    rungs = len(fitted.family.ladder)
+    odds = node("MatMul", added, np.triu(np.ones((rungs, rungs))))
+    node("Softsign", odds, name="win")  # odds / (1 + odds)
 
 
 def _parametric(node: _Graph, fitted: Fitted, family: Parametric) -> None:
     # Two numbers cannot tell requests apart, so the embedding gives each feature a random direction of its own.
     table = fitted.table[FIRST_FEATURE:]
-    signature = np.random.default_rng(0).normal(size=(len(table), _SIGNATURE))
-    signature *= np.linalg.norm(table, axis=1, keepdims=True) / np.sqrt(_SIGNATURE)
-    embedding = node("Identity", _feature_sum(node, fitted, np.hstack([table, signature])), name="embedding")
+    directions = np.random.default_rng(0).normal(size=(len(table), _DIRECTION_WIDTH))
+    directions *= np.linalg.norm(table, axis=1, keepdims=True) / np.sqrt(_DIRECTION_WIDTH)
+    embedding = node("Identity", _feature_sum(node, fitted, np.hstack([table, directions])), name="embedding")
     summed = _add_price_rows(node, fitted, node("Gather", embedding, [0, 1], axis=1))
     distance = node("Sub", family.log_price, node("Gather", summed, [0], axis=1))
     if family.distribution == "logistic":
         distance = node("Sub", node("Exp", node("Min", distance, MAX_LOG_ODDS)), 1.0)
-    score = node("Mul", distance, node("Exp", node("Min", node("Gather", summed, [1], axis=1), MAX_LOG_ODDS)))
+    log_steepness = node("Gather", summed, [1], axis=1)
+    steepness = node("Exp", node("Min", log_steepness, MAX_LOG_ODDS))
+    score = node("Mul", distance, steepness)
     if family.distribution == "lognormal":
-        win = node("Mul", node("Add", node("Erf", node("Mul", score, np.sqrt(0.5))), 1.0), 0.5)
+        erf = node("Erf", node("Mul", score, np.sqrt(0.5)))
+        win = node("Mul", node("Add", erf, 1.0), 0.5)
     else:
         win = node("Sigmoid", score)
     node("Clip", win, 0.0, 1.0, name="win")
 
 
 def to_onnx(fitted: Fitted) -> bytes:
-    node, family = _Graph(), fitted.family
+    node = _Graph()
+    family = fitted.family
     if isinstance(family, FreeForm):
         _free_form(node, fitted)
     else:
         _parametric(node, fitted, family)
     node("Identity", family.ladder, name="ladder")
-    port, whole, real, rungs = helper.make_tensor_value_info, TensorProto.INT64, TensorProto.FLOAT, len(family.ladder)
-    inputs = [port("features", whole, ["n", "width"]), port("value", whole, ["n"]), port("floor", whole, ["n"])]
-    outputs = [port("ladder", whole, [rungs]), port("win", real, ["n", rungs]), port("embedding", real, ["n", None])]
+    port = helper.make_tensor_value_info
+    rungs = len(family.ladder)
+    inputs = [
+        port("features", TensorProto.INT64, ["n", "width"]),
+        port("value", TensorProto.INT64, ["n"]),
+        port("floor", TensorProto.INT64, ["n"]),
+    ]
+    outputs = [
+        port("ladder", TensorProto.INT64, [rungs]),
+        port("win", TensorProto.FLOAT, ["n", rungs]),
+        port("embedding", TensorProto.FLOAT, ["n", None]),
+    ]
     model = helper.make_model(
         helper.make_graph(node.nodes, "bidshade", inputs, outputs, node.constants),
         opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 2)],

@@ -13,7 +13,9 @@ from bidshade.shading.rows import Rows
 RUNGS = 56
 """Placed where the traffic is. A few more cover every other scale, for a campaign that has not started yet."""
 SPIKE_SHARE = 0.004
-_GRID = np.linspace(0, np.log(1e12), 553)
+MAX_SPIKES = 12
+"""A known price gets a rung of its own when it is this share of all known prices, up to this many."""
+_LOG_PRICE_GRID = np.linspace(0, np.log(1e12), 553)
 _ROUNDNESS = (1000, 500, 100, 50, 20, 10, 5, 1)
 
 
@@ -28,21 +30,41 @@ def _roundest(low: float, high: float, step: int) -> int:
 
 
 def choose_ladder(rows: Rows, step: int) -> Micros:
-    known = rows.low[(rows.high == rows.low + 1) & (rows.low > rows.floor)] // step * step
-    density = np.zeros(len(_GRID) - 1)
+    traffic = _traffic_rungs(rows, step)
+    return np.unique(np.concatenate([[0], traffic, _spike_rungs(rows, step), _other_scale_rungs(traffic, step)]))
+
+
+def _traffic_rungs(rows: Rows, step: int) -> Micros:
+    """Rungs that are densest where bids were made, and where shaded bids are likely to be."""
+    counts = np.zeros(len(_LOG_PRICE_GRID) - 1)
+    lowest = np.maximum(rows.floor, step)
     for prices in (rows.price, rows.value * 0.08, rows.value * 0.25, rows.value * 0.5):
-        density += np.histogram(np.log(np.maximum(prices, np.maximum(rows.floor, step))), _GRID)[0]
-    # The root spares rungs for a scale that has little of the traffic.
-    mass = np.append(0, np.cumsum(np.sqrt(gaussian_filter1d(density, 7)) + 1e-9))
-    edges = np.exp(np.interp(np.linspace(0.002, 0.998, RUNGS + 1), mass / mass[-1], _GRID))
-    ladder = np.array([_roundest(low, high, step) for low, high in pairwise(edges)])
+        counts += np.histogram(np.log(np.maximum(prices, lowest)), _LOG_PRICE_GRID)[0]
+    # The square root leaves some rungs for a scale that has little of the traffic.
+    density = np.sqrt(gaussian_filter1d(counts, 7)) + 1e-9
+    mass = np.append(0, np.cumsum(density))
+    quantiles = np.linspace(0.002, 0.998, RUNGS + 1)
+    edges = np.exp(np.interp(quantiles, mass / mass[-1], _LOG_PRICE_GRID))
+    return np.array([_roundest(low, high, step) for low, high in pairwise(edges)])
+
+
+def _spike_rungs(rows: Rows, step: int) -> Micros:
+    """The known prices that recur most."""
+    known = rows.low[rows.has_known_price() & (rows.low > rows.floor)] // step * step
     prices, counts = np.unique(known, return_counts=True)
-    common = np.argsort(-counts)[:12]
-    spikes = prices[common][counts[common] > max(3, SPIKE_SHARE * len(known))]
-    backbone = np.outer(10 ** np.arange(12), (1, 3)).ravel() // step * step
-    gap = np.abs(np.log(backbone[:, None] + 1.0) - np.log(ladder + 1.0)).min(1)
-    backbone = backbone[(gap > 0.4) & ((gap < 5) | np.isin(backbone, 10 ** np.arange(12)))]
-    return np.unique(np.concatenate([[0], ladder, spikes, backbone]))
+    commonest = np.argsort(-counts)[:MAX_SPIKES]
+    recurs = counts[commonest] > max(3, SPIKE_SHARE * len(known))
+    return np.asarray(prices[commonest][recurs])
+
+
+def _other_scale_rungs(traffic_rungs: Micros, step: int) -> Micros:
+    """Two rungs a decade where the traffic has none, and one a decade far from it."""
+    powers_of_ten = 10 ** np.arange(12)
+    prices = np.outer(powers_of_ten, (1, 3)).ravel() // step * step
+    log_gap = np.abs(np.log(prices[:, None] + 1.0) - np.log(traffic_rungs + 1.0)).min(1)
+    uncovered = log_gap > 0.4
+    near_traffic = log_gap < 5
+    return np.asarray(prices[uncovered & (near_traffic | np.isin(prices, powers_of_ten))])
 
 
 def is_round(prices: Micros) -> Flags:
@@ -67,13 +89,24 @@ class Labels:
         high = position(ladder, np.minimum(rows.high, ladder[-1] + step), rows.floor, step)
         bounded = rows.high < min(UNBOUNDED, ladder[-1] + step + 1)
         at_floor = rows.low < rows.floor // step * step + step
-        known = (rows.high == rows.low + 1) & ~at_floor
+        known = rows.has_known_price() & ~at_floor
+
         # What a round rung adds is mostly rivals' bids at that very price, which a bid just under it does not beat.
-        atom = is_round(ladder) & (np.diff(ladder, prepend=0) < 0.15 * ladder)
-        low, inner = (np.where(atom[np.ceil(end).astype(np.intp)], np.floor(end), end) for end in (low, high))
-        high = np.where(known, np.ceil(high), inner)
-        low = np.where(at_floor, -1, np.where(bounded, np.minimum(low, high - 1e-3), low))
-        return cls(np.where(known & bounded, high - 1, low), high, bounded)
+        close_to_previous = np.diff(ladder, prepend=0) < 0.15 * ladder
+        is_spike = is_round(ladder) & close_to_previous
+        low = _short_of_spikes(low, is_spike)
+        high = np.where(known, np.ceil(high), _short_of_spikes(high, is_spike))
+
+        low = np.where(bounded, np.minimum(low, high - 1e-3), low)  # An empty interval would have no likelihood.
+        low = np.where(at_floor, -1, low)
+        low = np.where(known & bounded, high - 1, low)
+        return cls(low=low, high=high, bounded=bounded)
 
     def take(self, which: slice) -> "Labels":
-        return Labels(self.low[which], self.high[which], self.bounded[which])
+        return Labels(low=self.low[which], high=self.high[which], bounded=self.bounded[which])
+
+
+def _short_of_spikes(place: Floats, is_spike: Flags) -> Floats:
+    """A place between two rungs moves down to the lower one, if the upper one is a spike."""
+    rung_above = np.ceil(place).astype(np.intp)
+    return np.where(is_spike[rung_above], np.floor(place), place)

@@ -1,105 +1,163 @@
 """The most probable table given censored labels and Gaussian priors, found by SciPy's L-BFGS."""
 
+from dataclasses import dataclass
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
-from scipy import optimize
+from scipy import optimize, sparse
 
 from bidshade.auction.curves import Floats
 from bidshade.shading.inference import chunks
 from bidshade.shading.rows import Rows
-from bidshade.training.curves import Family
-from bidshade.training.design import FIRST_ERA, FIRST_FEATURE, MARKET, VALUE, Design
+from bidshade.training.curves import Family, Loss
+from bidshade.training.design import FIRST_ERA, FIRST_FEATURE, FIRST_FLOOR, MARKET, VALUE, Design
 from bidshade.training.ladder import Labels
 
-_BLOCKS = (slice(MARKET, VALUE), slice(VALUE, VALUE + 1), slice(VALUE + 1, None))
+_BLOCK_ROWS = (slice(MARKET, VALUE), slice(VALUE, FIRST_FLOOR), slice(FIRST_FLOOR, None))
+"""The table's rows that each of the `Kernels` applies to."""
 _ROWS_AT_ONCE = 2048
 _TOLERANCE = 2e-5
+
+
+class Kernels(NamedTuple):
+    """The prior covariance of a table row. The floor's and the eras' rows take that of a feature."""
+
+    market: Floats
+    value: Floats
+    feature: Floats
+
+
+@dataclass(slots=True)
+class Optimum:
+    departure: Floats
+    squared_size: Floats
+    """Of each feature's row."""
+    determined: Floats
+    """How many of the weights in each feature's row the labels determine."""
+
+
+@dataclass(slots=True)
+class _Batch:
+    """Few enough labels that their curves stay in the processor's cache."""
+
+    matrix: sparse.csr_array
+    transposed: sparse.csc_array
+    loss: Loss
+    weight: Floats
+
+
+@dataclass(slots=True)
+class _Block:
+    """Table rows that share a kernel, as weights on a basis in which the search is well conditioned."""
+
+    rows: slice
+    basis: Floats
+    deviation: Floats
+    """Each weight's posterior deviation, as a share of its prior one."""
+    unit: Floats
+    """Each weight's posterior deviation. The search runs in these units."""
 
 
 class Posterior:
     """The negative log posterior, as a function of the table's departure from its prior mean."""
 
     def __init__(self, family: Family, design: Design, rows: Rows, era: NDArray[np.uint8], step: int) -> None:
-        matrix, labels = design.matrix(rows, era), Labels.of(rows, family.ladder, step)
-        size = max(_ROWS_AT_ONCE, matrix.shape[1])
-        self.parts = [
-            (matrix[part], matrix[part].T, family.loss(labels.take(part)), rows.weight[part])
-            for part in chunks(len(rows), size)
-        ]
+        matrix = design.matrix(rows, era)
+        labels = Labels.of(rows, family.ladder, step)
+        self._batches = []
+        for part in chunks(len(rows), max(_ROWS_AT_ONCE, matrix.shape[1])):
+            loss = family.loss(labels.take(part))
+            batch = _Batch(matrix=matrix[part], transposed=matrix[part].T, loss=loss, weight=rows.weight[part])
+            self._batches.append(batch)
         self.mean = np.zeros((matrix.shape[1], len(family.market_kernel)), np.float32)
         self.mean[[MARKET, VALUE]] = family.prior_mean(design.log_value)
         # Features are centred, or each common one would compete with the market's row and slow the search.
-        self.centre = (matrix.T @ rows.weight / rows.weight.sum()).astype(np.float32)
-        self.centre[[MARKET, VALUE]] = self.centre[FIRST_ERA:FIRST_FEATURE] = 0
+        self._centre = (matrix.T @ rows.weight / rows.weight.sum()).astype(np.float32)
+        self._centre[[MARKET, VALUE]] = 0
+        self._centre[FIRST_ERA:FIRST_FEATURE] = 0
 
     def table(self, departure: Floats) -> Floats:
         table = self.mean + departure
-        table[MARKET] -= self.centre @ departure
+        table[MARKET] -= self._centre @ departure
         return table
 
-    def data_loss(self, departure: Floats) -> tuple[float, Floats]:
-        table = self.table(departure)
-        total, by_table = 0.0, np.zeros_like(table)
-        for matrix, transposed, loss, weight in self.parts:
-            losses, gradient = loss(matrix @ table)
-            total += float(losses @ weight.astype(np.float64))
-            gradient *= weight[:, None]
-            by_table += transposed @ gradient
-        return total, by_table - np.outer(self.centre, by_table[MARKET])
+    def maximize(self, kernels: Kernels, row_scales: Floats, departure: Floats, iterations: int) -> Optimum:
+        """Search from `departure`. A row's prior is its kernel times the square of its scale."""
+        blocks = self._blocks(kernels, row_scales, departure)
+        # A point of the search is the weights of all blocks in one flat array.
+        deviation = np.concatenate([block.deviation for block in blocks], axis=None)
+        unit = np.concatenate([block.unit for block in blocks], axis=None)
+        block_starts = np.cumsum([block.unit.size for block in blocks[:-1]])
 
-    def scores(self, departure: Floats) -> list[Floats]:
-        """Each label's gradient. Their squares estimate the Fisher information."""
-        table = self.table(departure)
-        return [loss(matrix @ table)[1] * np.sqrt(weight)[:, None] for matrix, _, loss, weight in self.parts]
-
-    def basis(self, kernel: Floats, scores: list[Floats], block: slice) -> tuple[Floats, Floats]:
-        """A root of the kernel in which the labels' information is nearly diagonal, and that diagonal by table row."""
-        variance, directions = np.linalg.eigh(kernel)
-        kept = variance > 1e-6
-        root = (directions[:, kept] * np.sqrt(variance[kept])).T
-        turn = np.linalg.eigh(root @ sum(score.T @ score for score in scores) @ root.T)[1]
-        basis = (turn.T @ root).astype(np.float32)
-        information = sum(
-            part[0][:, block].power(2).T @ np.square(score @ basis.T)
-            for part, score in zip(self.parts, scores, strict=True)
-        )
-        return basis, information * np.maximum(1 - self.centre[block], 0.02)[:, None]
-
-    def maximize(
-        self, kernels: list[Floats], scale: Floats, start: Floats, iterations: int
-    ) -> tuple[Floats, Floats, Floats]:
-        """The best departure under these priors, one for each of _BLOCKS.
-
-        Then for each feature's row its squared size, and how many of its weights the labels determine.
-        """
-        scores = self.scores(start)
-        scales = [scale[block, None] for block in _BLOCKS]
-        bases, information = zip(*map(self.basis, kernels, [scores] * 3, _BLOCKS), strict=True)
-        del scores
-        # The search runs in units of each weight's posterior deviation.
-        deviations = [
-            (1 + held * size**2).astype(np.float32) ** -0.5 for held, size in zip(information, scales, strict=True)
-        ]
-        deviation = np.concatenate(deviations, axis=None)
-        unit = np.concatenate([part * size for part, size in zip(deviations, scales, strict=True)], axis=None)
-        cuts = np.cumsum([part.size for part in deviations[:-1]])
-
-        def gather(table: Floats, matrices: list[Floats]) -> Floats:
-            return np.concatenate([table[b] @ matrix for b, matrix in zip(_BLOCKS, matrices, strict=True)], axis=None)
-
-        def spread(point: Floats) -> Floats:
-            parts = np.split((point * unit).astype(np.float32), cuts)
-            return np.vstack([part.reshape(-1, len(basis)) @ basis for part, basis in zip(parts, bases, strict=True)])
+        def departure_at(point: Floats) -> Floats:
+            weights = np.split((point * unit).astype(np.float32), block_starts)
+            pairs = zip(blocks, weights, strict=True)
+            return np.vstack([flat.reshape(block.unit.shape) @ block.basis for block, flat in pairs])
 
         def objective(point: Floats) -> tuple[float, Floats]:
-            loss, gradient = self.data_loss(spread(point))
-            weights = point * deviation
-            by_point = gather(gradient, [basis.T for basis in bases]) * unit
-            return loss + weights @ weights / 2, by_point + weights * deviation
+            loss, by_departure = self._data_loss(departure_at(point))
+            by_weight = np.concatenate([by_departure[block.rows] @ block.basis.T for block in blocks], axis=None)
+            prior_sigmas = point * deviation
+            return loss + prior_sigmas @ prior_sigmas / 2, by_weight * unit + prior_sigmas * deviation
 
-        first = gather(start, [np.linalg.pinv(basis) for basis in bases]) / unit
+        first_weights = [departure[block.rows] @ np.linalg.pinv(block.basis) for block in blocks]
+        first_point = (np.concatenate(first_weights, axis=None) / unit).astype(np.float64)
         options = {"maxiter": iterations, "maxfun": 2 * iterations, "maxcor": 6, "ftol": _TOLERANCE}
-        found = optimize.minimize(objective, first.astype(np.float64), jac=True, method="L-BFGS-B", options=options)
-        size = np.square(found.x * unit)[cuts[-1] :].reshape(deviations[-1].shape).sum(1)
-        determined = (1 - deviations[-1] ** 2).sum(1)
-        return spread(found.x), size[FIRST_FEATURE - VALUE - 1 :], determined[FIRST_FEATURE - VALUE - 1 :]
+        best_point = optimize.minimize(objective, first_point, jac=True, method="L-BFGS-B", options=options).x
+
+        last_block = blocks[-1]
+        last_weights = (best_point * unit)[block_starts[-1] :].reshape(last_block.unit.shape)
+        features = slice(FIRST_FEATURE - FIRST_FLOOR, None)
+        return Optimum(
+            departure=departure_at(best_point),
+            squared_size=np.square(last_weights).sum(1)[features],
+            determined=(1 - last_block.deviation**2).sum(1)[features],
+        )
+
+    def _data_loss(self, departure: Floats) -> tuple[float, Floats]:
+        """The labels' weighted negative log-likelihood, and its gradient by the departure."""
+        table = self.table(departure)
+        total = 0.0
+        by_table = np.zeros_like(table)
+        for batch in self._batches:
+            losses, gradient = batch.loss(batch.matrix @ table)
+            total += float(losses @ batch.weight.astype(np.float64))
+            gradient *= batch.weight[:, None]
+            by_table += batch.transposed @ gradient
+        return total, by_table - np.outer(self._centre, by_table[MARKET])
+
+    def _label_gradients(self, departure: Floats) -> list[Floats]:
+        """Each label's gradient, by batch. Their squares estimate the Fisher information."""
+        table = self.table(departure)
+        gradients = []
+        for batch in self._batches:
+            _, gradient = batch.loss(batch.matrix @ table)
+            gradients.append(gradient * np.sqrt(batch.weight)[:, None])
+        return gradients
+
+    def _blocks(self, kernels: Kernels, row_scales: Floats, departure: Floats) -> list[_Block]:
+        gradients = self._label_gradients(departure)
+        total_information = np.sum([gradient.T @ gradient for gradient in gradients], axis=0)
+        blocks = []
+        for kernel, rows in zip(kernels, _BLOCK_ROWS, strict=True):
+            basis = _diagonal_basis(kernel, total_information)
+            information = sum(
+                batch.matrix[:, rows].power(2).T @ np.square(gradient @ basis.T)
+                for batch, gradient in zip(self._batches, gradients, strict=True)
+            )
+            # Centring takes from a common feature the information that it shares with the market.
+            information = information * np.maximum(1 - self._centre[rows], 0.02)[:, None]
+            scale = row_scales[rows, None]
+            deviation = (1 + information * scale**2).astype(np.float32) ** -0.5
+            blocks.append(_Block(rows=rows, basis=basis, deviation=deviation, unit=deviation * scale))
+        return blocks
+
+
+def _diagonal_basis(kernel: Floats, information: Floats) -> Floats:
+    """A square root of the kernel, rotated so that the labels' information is diagonal in it."""
+    variance, directions = np.linalg.eigh(kernel)
+    kept = variance > 1e-6
+    root = (directions[:, kept] * np.sqrt(variance[kept])).T
+    _, rotation = np.linalg.eigh(root @ information @ root.T)
+    return np.asarray(rotation.T @ root, np.float32)
