@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bidshade.auction.labels import UNBOUNDED, Flags, Micros
+from bidshade.auction.labels import UNBOUNDED, Mask, Micros
 
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.intp]
@@ -71,7 +71,7 @@ class CandidateBids:
         """Each request's bid at its own rung."""
         return np.maximum(self.rungs.bids.take(rung), self.lowest_bid)
 
-    def has_bid(self, shaded_price: Micros, value: Micros) -> Flags:
+    def has_bid(self, shaded_price: Micros, value: Micros) -> Mask:
         """Whether each request has any candidate that may be bid."""
         return shaded_price < value
 
@@ -79,7 +79,7 @@ class CandidateBids:
         """The price that no bid may pass."""
         return self.value
 
-    def allowed(self) -> Flags:
+    def allowed(self) -> Mask:
         """The rungs that are distinct bids between the floor and the value."""
         return (self.rungs.hidden_from > self.lowest_bid[:, None]) & (self.margin > _ZERO)
 
@@ -104,13 +104,13 @@ class CappedCandidateBids(CandidateBids):
     def price(self, rung: Indices) -> Micros:
         return self._prices.take(self._row_starts + rung)
 
-    def has_bid(self, shaded_price: Micros, value: Micros) -> Flags:
+    def has_bid(self, shaded_price: Micros, value: Micros) -> Mask:
         return super().has_bid(shaded_price, value) & self._fits
 
     def ceiling(self) -> Floats:
         return np.minimum(self.value, self._highest.astype(np.float32))
 
-    def allowed(self) -> Flags:
+    def allowed(self) -> Mask:
         """The rungs that are distinct bids between the floor and the cap, the cap included."""
         # Only the first rung above the cap stands for it, and none does if the rung before is that very price.
         is_new_price = np.ones_like(self._above_cap)

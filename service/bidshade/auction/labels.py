@@ -11,10 +11,10 @@ UNBOUNDED = 1 << 62
 UNKNOWN = -1
 
 Micros = NDArray[np.int64]
-Flags = NDArray[np.bool_]
+Mask = NDArray[np.bool_]
 
 
-def intervals(bid: Micros, won: Flags, outbid: Flags, to_beat: Micros) -> tuple[Micros, Micros]:
+def intervals(bid: Micros, won: Mask, outbid: Mask, to_beat: Micros) -> tuple[Micros, Micros]:
     """The low and high ends. `to_beat` is UNKNOWN where the exchange did not tell.
 
     A reported price that contradicts the outcome is ignored. A tie may go either way.
@@ -27,6 +27,6 @@ def intervals(bid: Micros, won: Flags, outbid: Flags, to_beat: Micros) -> tuple[
     return low, high
 
 
-def is_labelled(low: Micros, high: Micros) -> Flags:
+def is_labelled(low: Micros, high: Micros) -> Mask:
     """Whether each interval says anything about price."""
     return (low > 0) | (high < UNBOUNDED)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from bidshade.auction.curves import Floats
-from bidshade.auction.labels import Flags, Micros
+from bidshade.auction.labels import Mask, Micros
 from bidshade.shading.exploration.allowance import Allowance
 from bidshade.shading.exploration.knapsack import budget_basis
 from bidshade.shading.inference import CHUNK, chunks
@@ -23,7 +23,7 @@ class Decisions:
     It is above the floor, unless the cap leaves only the floor itself.
     """
     win_probability: Floats
-    explored: Flags
+    explored: Mask
     cost: Micros
     """Nanos debited from the allowance."""
     shaded_price: Micros
@@ -120,7 +120,7 @@ def _explore(decisions: Decisions, scored: Scored, policy: Policy, allowance: Al
     decisions.cost = debit
 
 
-def _affordable(debit: Micros, left_nanos: int) -> Flags:
+def _affordable(debit: Micros, left_nanos: int) -> Mask:
     """The first debits that fit together. One that is too large on its own does not block those after it."""
     fits_alone = debit <= left_nanos
     running_total = np.where(fits_alone, debit, 0).cumsum()

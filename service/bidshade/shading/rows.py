@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bidshade.auction.labels import Flags, Micros
+from bidshade.auction.labels import Mask, Micros
 from bidshade.shading.features import Features
 
 
@@ -67,13 +67,13 @@ class Rows(Requests):
     weight: NDArray[np.float32]
     """How many requests the row stands for: above 1 in a sample of a large round."""
 
-    def won(self) -> Flags:
+    def won(self) -> Mask:
         return self.high <= self.price
 
-    def outbid(self) -> Flags:
+    def outbid(self) -> Mask:
         return self.low >= self.price
 
-    def has_known_price(self) -> Flags:
+    def has_known_price(self) -> Mask:
         return np.asarray(self.high == self.low + 1)
 
     @classmethod

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from bidshade.auction.curves import Floats, position
-from bidshade.auction.labels import UNBOUNDED, Flags, Micros
+from bidshade.auction.labels import UNBOUNDED, Mask, Micros
 from bidshade.shading.rows import Rows
 
 RUNGS = 56
@@ -67,7 +67,7 @@ def _other_scale_rungs(traffic_rungs: Micros, step: int) -> Micros:
     return np.asarray(prices[uncovered & (near_traffic | np.isin(prices, powers_of_ten))])
 
 
-def is_round(prices: Micros) -> Flags:
+def is_round(prices: Micros) -> Mask:
     """Whether each price has one significant digit."""
     return np.array([len(str(price).rstrip("0")) <= 1 for price in prices.tolist()])
 
@@ -79,7 +79,7 @@ class Labels:
     low: Floats
     """−1 where it has no lower bound."""
     high: Floats
-    bounded: Flags
+    bounded: Mask
     """False where it has no upper bound."""
 
     @classmethod
@@ -106,7 +106,7 @@ class Labels:
         return Labels(low=self.low[which], high=self.high[which], bounded=self.bounded[which])
 
 
-def _short_of_spikes(place: Floats, is_spike: Flags) -> Floats:
+def _short_of_spikes(place: Floats, is_spike: Mask) -> Floats:
     """A place between two rungs moves down to the lower one, if the upper one is a spike."""
     rung_above = np.ceil(place).astype(np.intp)
     return np.where(is_spike[rung_above], np.floor(place), place)

@@ -6,7 +6,7 @@ from math import ceil
 import numpy as np
 
 from bidshade.auction.curves import Floats
-from bidshade.auction.labels import Flags
+from bidshade.auction.labels import Mask
 from bidshade.evaluation.replay.baselines import figures_of
 from bidshade.evaluation.replay.results import CALIBRATION_BINS, Calibration, Figures, SampleCurve
 from bidshade.shading.decision import Decisions
@@ -52,7 +52,7 @@ def calibration(auctions: Auctions, decisions: Decisions) -> Calibration:
     # A predicted win rate of exactly 1 belongs to the last bin.
     bins = np.minimum(decisions.win_probability * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(np.intp)
 
-    def sum_by_bin(amounts: Floats | Flags) -> Floats:
+    def sum_by_bin(amounts: Floats | Mask) -> Floats:
         return np.bincount(bins, weights=amounts, minlength=CALIBRATION_BINS).astype(np.float64)
 
     return Calibration(

@@ -7,7 +7,7 @@ of anchors; any request's utility then needs only its own row of A, against thos
 import numpy as np
 
 from bidshade.auction.curves import Floats
-from bidshade.auction.labels import Flags
+from bidshade.auction.labels import Mask
 
 LAMBDA = 0.9
 """Requests are neighbours when the cosine of their embeddings is above this (Eq. 7)."""
@@ -21,7 +21,7 @@ def normalize(embedding: Floats) -> Floats:
     return np.asarray(embedding / np.maximum(length, 1e-12))
 
 
-def neighbours(embedding: Floats, anchors: Floats, same: Flags | None = None) -> Floats:
+def neighbours(embedding: Floats, anchors: Floats, same: Mask | None = None) -> Floats:
     """Rows of D⁻¹S^cos (Eq. 7 and 8). `same` marks where a request is the anchor itself. An outlier's row is zero."""
     cosine = normalize(embedding) @ anchors.T
     near = cosine > LAMBDA

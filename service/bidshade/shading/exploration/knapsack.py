@@ -3,7 +3,7 @@
 import numpy as np
 
 from bidshade.auction.curves import CandidateBids, Floats
-from bidshade.auction.labels import Flags
+from bidshade.auction.labels import Mask
 
 # Constants are float32 arrays, since numpy converts a Python number anew in every call.
 ALPHA = np.array(0.001, np.float32)
@@ -24,7 +24,7 @@ def expected_cost(candidates: CandidateBids) -> Floats:
     return cost
 
 
-def fill(priority: Floats, cost: Floats, budget: float, least_priority: float = 0) -> tuple[Flags, float]:
+def fill(priority: Floats, cost: Floats, budget: float, least_priority: float = 0) -> tuple[Mask, float]:
     """Algorithm 1's loop: the chosen requests, and the priority at which the budget filled.
 
     The paper's loop passes the budget by one item; this one stops before it.
