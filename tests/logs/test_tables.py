@@ -59,9 +59,9 @@ def test_parquet_keeps_its_types_and_counts_rows(tmp_path):
     assert table.bad.examples[0].endswith("row 2: page is empty")
 
 
-@pytest.mark.parametrize("block", [30, text.BLOCK])
+@pytest.mark.parametrize("block", [30, text.BLOCK_CHARACTERS])
 def test_bad_rows_are_named_by_their_line_in_the_file(tmp_path, monkeypatch, block):
-    monkeypatch.setattr(text, "BLOCK", block)
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", block)
     table = read(
         tmp_path, 'Title\npage,ad,click\n\n"two\nlong long long long\nlines",a,0\nshort,a\nb,b,1\nlong,a,1,1\nc,c,0\n'
     )
@@ -92,7 +92,7 @@ def test_a_broken_json_line_costs_only_itself(tmp_path):
         (CLEAN.replace("home", '"home'), "line 2: a quote is not closed"),
         (CLEAN + "a\nb\nc\n", "most rows"),
         ("page," + ",".join(map(str, range(text.MAX_COLUMNS))), "limit of 1,000 columns"),
-        (gzip.compress(b"x" * (text.BLOCK + 2 * text.MAX_LINE), 1, mtime=0), "longer than the limit"),
+        (gzip.compress(b"x" * (text.BLOCK_CHARACTERS + 2 * text.MAX_LINE), 1, mtime=0), "longer than the limit"),
     ],
     ids=lambda value: str(value)[:20],
 )

@@ -2,28 +2,36 @@
 
 import re
 from collections.abc import Sequence
-from itertools import product
 
 from bidshade.logs.table import Table
 
-_RAW = (
+_RAW_COLUMNS = (
     "bidid", "timestamp", "logtype", "userid", "useragent", "ip", "region", "city", "adexchange", "domain", "url",
     "urlid", "slotid", "slotwidth", "slotheight", "slotvisibility", "slotformat", "slotprice", "creative", "bidprice",
     "payprice", "keypage", "advertiser", "usertags", "nclick", "nconversion",
 )  # fmt: skip
-_MADE = ("click", "weekday", "hour", *_RAW)
-_ABSENT = (0, 2, 4)
+_PROCESSED_COLUMNS = ("click", "weekday", "hour", *_RAW_COLUMNS)
+_ABSENT_COLUMN_COUNTS = (0, 2, 4)
 """Only test files have the last two columns, and season 1 also lacks the two before."""
+_TIMESTAMP = re.compile(r"20\d{15}")
 
 ROLES = {"value": "bidprice", "bid": "bidprice"}
 """iPinYou bid its value in second-price auctions. Elsewhere a `bidprice` is only a bid."""
 
 
-def headless(cells: list[str]) -> Sequence[str] | None:
+def names_without_header(cells: list[str]) -> Sequence[str] | None:
     """The column names, if these cells are a row of an iPinYou log."""
-    for names, width in product((_RAW, _MADE), (len(cells), len(cells) - (cells[-1:] == [""]))):
-        if len(names) - width in _ABSENT and re.fullmatch(r"20\d{15}", cells[names.index("timestamp")].strip()):
-            return names[:width]
+    widths = [len(cells)]
+    ends_with_separator = cells[-1:] == [""]
+    if ends_with_separator:
+        widths.append(len(cells) - 1)
+    for names in (_RAW_COLUMNS, _PROCESSED_COLUMNS):
+        for width in widths:
+            if len(names) - width not in _ABSENT_COLUMN_COUNTS:
+                continue
+            timestamp = cells[names.index("timestamp")]
+            if _TIMESTAMP.fullmatch(timestamp.strip()):
+                return names[:width]
     return None
 
 

@@ -8,7 +8,7 @@ from bidshade.errors import InputError
 from bidshade.logs import ipinyou
 from bidshade.logs.table import Table
 
-_NAMES = {
+_USUAL_NAMES = {
     "value": ("value", "true_value"),
     "min_to_win": (
         "min_to_win", "minimum_bid_to_win", "min_bid_to_win", "price_to_beat", "to_beat", "payprice", "market_price",
@@ -20,11 +20,14 @@ _NAMES = {
     "time": ("time", "timestamp", "datetime", "ts", "event_time", "date"),
     "id": ("id", "bidid"),
 }  # fmt: skip
-PRICES = ("value", "min_to_win", "floor", "bid")
-ROLES = {
-    role: tuple(name + unit for name in names for unit in (("", "_cpm", "_micros") if role in PRICES else ("",)))
-    for role, names in _NAMES.items()
-}
+PRICE_ROLES = ("value", "min_to_win", "floor", "bid")
+
+
+def _with_units(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name + unit for name in names for unit in ("", "_cpm", "_micros"))
+
+
+ROLES = {role: _with_units(names) if role in PRICE_ROLES else names for role, names in _USUAL_NAMES.items()}
 """Each role, and the column names that have it without being told."""
 
 
@@ -38,14 +41,15 @@ class LogOptions:
     """More columns to learn from, each as `column` or `feature=column`."""
 
     def __post_init__(self) -> None:
-        for role in self.columns.keys() - ROLES.keys():
-            raise InputError(f"a column cannot have the role {role!r}; the roles are {', '.join(ROLES)}")
+        for role in self.columns:
+            if role not in ROLES:
+                raise InputError(f"a column cannot have the role {role!r}; the roles are {', '.join(ROLES)}")
         if self.value is not None and not 0 < self.value <= MAX_CPM:
             raise InputError(f"the value must be above 0 and at most {MAX_CPM:,} CPM, not {self.value:g}")
         if self.value is not None and "value" in self.columns:
             raise InputError("give a constant value or a value column, not both")
 
-    def expected(self) -> list[str]:
+    def header_names(self) -> list[str]:
         """The names that mark a header."""
         return [*self.columns.values(), *(name for names in ROLES.values() for name in names)]
 
@@ -57,4 +61,6 @@ class LogOptions:
             usual |= {role: table.find(name) for role, name in ipinyou.ROLES.items()}
         if self.value is not None:
             usual["value"] = None
-        return {role: column for role, column in usual.items() if column and column not in named.values()} | named
+        # A column that the user named for one role does not also fill the role that its name suggests.
+        found = {role: column for role, column in usual.items() if column and column not in named.values()}
+        return found | named

@@ -10,8 +10,9 @@ import polars as pl
 from bidshade.errors import InputError
 
 LINE = "#line"
-EXAMPLES = 5
-_MISSING = ["", "null", "NULL", "Null", "\\N", "N/A", "n/a", "#N/A", "NaN", "nan", "None"]
+"""The column of line numbers. The names of columns that a reader adds start with `#`."""
+MAX_EXAMPLES = 5
+_SPELLINGS_OF_EMPTY = ["", "null", "NULL", "Null", "\\N", "N/A", "n/a", "#N/A", "NaN", "nan", "None"]
 
 
 @lru_cache(maxsize=4096)
@@ -24,6 +25,13 @@ def column_name(title: str) -> str:
     return "_".join(title.lower().split())
 
 
+def repeated_name(names: list[str]) -> str | None:
+    """The name that occurs most often, if any occurs twice."""
+    if len(set(names)) == len(names):
+        return None
+    return max(names, key=names.count)
+
+
 @dataclass
 class BadRows:
     """How many rows were left out, and where and why for the first few. `str()` gives the message for users."""
@@ -33,12 +41,15 @@ class BadRows:
 
     def add(self, count: int, examples: Iterable[str]) -> None:
         self.count += count
-        self.examples = [*self.examples, *examples][:EXAMPLES]
+        self.examples = [*self.examples, *examples][:MAX_EXAMPLES]
 
     def __str__(self) -> str:
-        more = [f"and {self.count - len(self.examples):,} more"] * (self.count > len(self.examples))
-        heading = f"{self.count:,} bad row{'s' * (self.count != 1)} left out"
-        return "\n  ".join([heading + ":" * bool(self.count), *self.examples, *more])
+        noun = "row" if self.count == 1 else "rows"
+        colon = ":" if self.count else ""
+        lines = [f"{self.count:,} bad {noun} left out{colon}", *self.examples]
+        if self.count > len(self.examples):
+            lines.append(f"and {self.count - len(self.examples):,} more")
+        return "\n  ".join(lines)
 
     def check(self, usable: int, source: str) -> None:
         """Refuse a file that is mostly bad: what is left of it would mislead."""
@@ -59,19 +70,23 @@ class Table:
 
     @classmethod
     def tidy(cls, source: str, frame: pl.DataFrame, bad: BadRows, unit: str = "line") -> "Table":
+        """A table from a frame as it was read. Rows that are wholly empty are dropped."""
         names = [column_name(title) for title in frame.columns]
-        if len(set(names)) < len(names):
-            raise InputError(f"{source}: two columns are named {max(names, key=names.count)!r}")
+        repeated = repeated_name(names)
+        if repeated is not None:
+            raise InputError(f"{source}: two columns are named {repeated!r}")
         frame = frame.rename(dict(zip(frame.columns, names, strict=True)))
-        text = pl.col(pl.String).str.strip_chars()
+
+        text = pl.col(pl.String)
         frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
-        frame = frame.with_columns(text).with_columns(
-            pl.when(~pl.col(pl.String).is_in(_MISSING)).then(pl.col(pl.String)),
+        frame = frame.with_columns(text.str.strip_chars())
+        frame = frame.with_columns(
+            pl.when(~text.is_in(_SPELLINGS_OF_EMPTY)).then(text),
             pl.col(pl.Float32, pl.Float64).fill_nan(None),
         )
         if frame.width > 1:
             frame = frame.filter(pl.any_horizontal(pl.exclude(LINE).is_not_null()))
-        return cls(source, frame, bad, unit)
+        return cls(source=source, frame=frame, bad=bad, unit=unit)
 
     @property
     def columns(self) -> list[str]:
@@ -79,8 +94,11 @@ class Table:
 
     def find(self, *names: str) -> str | None:
         """The column that goes by the first of these names that the table has."""
-        keys = {column_key(name): name for name in self.columns}
-        return next((keys[key] for key in map(column_key, names) if key in keys), None)
+        column_by_key = {column_key(column): column for column in self.columns}
+        for key in map(column_key, names):
+            if key in column_by_key:
+                return column_by_key[key]
+        return None
 
     def require(self, *names: str, advice: str = "") -> str:
         column = self.find(*names)
@@ -98,10 +116,9 @@ class Table:
         if not rows.any():
             return
         examples = []
-        for row in rows.arg_true().head(EXAMPLES):
+        for row in rows.arg_true().head(MAX_EXAMPLES):
             cell = self.frame[column][row]
-            examples.append(
-                f"{self.where(row)}: {column} {'is empty' if cell is None else f'{str(cell)[:40]!r} {reason}'}"
-            )
+            problem = "is empty" if cell is None else f"{str(cell)[:40]!r} {reason}"
+            examples.append(f"{self.where(row)}: {column} {problem}")
         self.bad.add(int(rows.sum()), examples)
         self.frame = self.frame.filter(~rows)

@@ -12,9 +12,12 @@ import polars as pl
 
 from bidshade.errors import InputError
 from bidshade.logs.table import LINE, BadRows, Table
-from bidshade.logs.text import Headless, read_text
+from bidshade.logs.text import NamesWithoutHeader, read_text
 
 BLOCK_ROWS = 250_000
+_PARQUET_MAGIC = b"PAR1"
+_GZIP_MAGIC = b"\x1f\x8b"
+_BZIP2_MAGIC = b"BZh"
 
 
 def frame_blocks(frame: pl.LazyFrame, source: str, bad: BadRows) -> Iterator[Table]:
@@ -23,24 +26,30 @@ def frame_blocks(frame: pl.LazyFrame, source: str, bad: BadRows) -> Iterator[Tab
         if isinstance(kind, pl.Struct):
             fields = (pl.col(name).struct[field.name].alias(f"{name}.{field.name}") for field in kind.fields)
             frame = frame.with_columns(fields).drop(name)
-    for block in frame.with_row_index(LINE, 1).collect_batches(chunk_size=BLOCK_ROWS):
-        yield Table.tidy(source, block, bad, "row")
+    for block in frame.with_row_index(LINE, offset=1).collect_batches(chunk_size=BLOCK_ROWS):
+        yield Table.tidy(source, block, bad, unit="row")
 
 
-def read_blocks(path: Path, expect: Collection[str], bad: BadRows, headless: Headless | None = None) -> Iterator[Table]:
-    """`read_table` a few megabytes at a time, for files that do not fit in memory as text.
+def _decompressed(file: IO[bytes], magic: bytes) -> IO[bytes]:
+    if magic.startswith(_GZIP_MAGIC):
+        return cast(IO[bytes], gzip.open(file))
+    if magic.startswith(_BZIP2_MAGIC):
+        return bz2.open(file)
+    return file
 
-    `headless` is shown the cells of a line, and names them if it knows a format that has no header.
-    """
+
+def read_blocks(
+    path: Path, expect: Collection[str], bad: BadRows, names_without_header: NamesWithoutHeader | None = None
+) -> Iterator[Table]:
+    """`read_table` a few megabytes at a time, for files that do not fit in memory as text."""
     try:
         with path.open("rb") as file:
             magic = file.peek(4)[:4]
-            if magic == b"PAR1":
+            if magic == _PARQUET_MAGIC:
                 yield from frame_blocks(pl.scan_parquet(path, glob=False), str(path), bad)
                 return
-            data = gzip.open(file) if magic[:2] == b"\x1f\x8b" else bz2.open(file) if magic[:3] == b"BZh" else file  # noqa: SIM115
-            with io.TextIOWrapper(cast(IO[bytes], data), "utf-8-sig", "replace") as stream:
-                for frame in read_text(stream, str(path), bad, expect, headless):
+            with io.TextIOWrapper(_decompressed(file, magic), encoding="utf-8-sig", errors="replace") as stream:
+                for frame in read_text(stream, str(path), bad, expect, names_without_header):
                     yield Table.tidy(str(path), frame, bad)
     except (OSError, EOFError, zlib.error, pl.exceptions.ComputeError) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
@@ -67,4 +76,5 @@ def read_table(path: Path, expect: Collection[str]) -> Table:
     bad = BadRows()
     blocks = list(read_blocks(path, expect, bad))
     bad.check(sum(len(block.frame) for block in blocks), str(path))
-    return Table(str(path), pl.concat([block.frame for block in blocks], how="diagonal"), bad, blocks[0].unit)
+    frame = pl.concat([block.frame for block in blocks], how="diagonal")
+    return Table(source=str(path), frame=frame, bad=bad, unit=blocks[0].unit)
