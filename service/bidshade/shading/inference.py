@@ -180,3 +180,8 @@ def load_model(data: bytes) -> WinModel:
 def chunks(count: int, size: int = CHUNK) -> Iterator[slice]:
     """Slices that cover `count` rows; one empty slice for none."""
     return (slice(start, start + size) for start in range(0, max(count, 1), size))
+
+
+def win_in_chunks(model: WinModel, requests: Requests) -> Floats:
+    """The same curves as `model.win`, which is slower on many more than CHUNK requests."""
+    return np.concatenate([model.win(requests.take(part)) for part in chunks(len(requests))])

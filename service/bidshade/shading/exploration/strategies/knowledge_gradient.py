@@ -18,7 +18,7 @@ from bidshade.shading.exploration import knowledge
 from bidshade.shading.exploration.strategy import PlanningInputs, Proposal, Strategy, most_effective
 from bidshade.shading.exploration.utility import gain_over_shading
 from bidshade.shading.features import FIELD_SHIFT, Features
-from bidshade.shading.inference import chunks
+from bidshade.shading.inference import chunks, win_in_chunks
 from bidshade.shading.rows import Rows
 from bidshade.shading.scoring import Scored
 from bidshade.shading.stored import Arrays
@@ -103,7 +103,7 @@ def _remembered_information(inputs: PlanningInputs, vocabulary: Features) -> tup
     by_feature = np.zeros((len(vocabulary), len(rungs.ladder)))
     for part in chunks(len(remembered), _ROWS_AT_ONCE):
         rows = remembered.take(part)
-        information = _label_information(rows, inputs.model.win(rows), rungs)
+        information = _label_information(rows, win_in_chunks(inputs.model, rows), rungs)
         market += information.sum(0)
         found = find(vocabulary, rows.features)
         for index in range(len(vocabulary)):
