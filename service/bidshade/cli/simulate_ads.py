@@ -30,7 +30,7 @@ _MAX_DEFAULT_VIEWS = 15_000_000
 _MarketOfSeed = Callable[[int], "Marketplace"]
 
 
-class Market(StrEnum):
+class MarketKind(StrEnum):
     static = "static"
     changing = "changing"
     misfit = "misfit"
@@ -42,7 +42,7 @@ def simulate_ads(
     ] = None,
     seeds: Annotated[int, typer.Option(min=1, max=1000, help="Figures are means over this many runs.")] = 1,
     market: Annotated[
-        Market | None,
+        MarketKind | None,
         typer.Option(help="By default changing: ads arrive and expire. In misfit, rates defy the estimator too."),
     ] = None,
     pages: Annotated[
@@ -82,7 +82,7 @@ def simulate_ads(
         market_of_seed = _logged_market(log)
         origin = f"Simulated from {log}"
     else:
-        kind = market or Market.changing
+        kind = market or MarketKind.changing
         market_of_seed = _synthetic_markets(kind, pages)
         origin = f"Simulated {kind.value} marketplace"
     first_market = market_of_seed(0)
@@ -123,7 +123,7 @@ def _logged_market(log: Path) -> _MarketOfSeed:
     return lambda seed: market
 
 
-def _synthetic_markets(kind: Market, page_count: int | None) -> _MarketOfSeed:
+def _synthetic_markets(kind: MarketKind, page_count: int | None) -> _MarketOfSeed:
     from bidshade.evaluation.ads.synthetic import PAPER_PAGE_COUNT, synthetic_marketplace
 
     # All buckets run on one seed before the next seed starts, so only the latest marketplace is worth keeping.
