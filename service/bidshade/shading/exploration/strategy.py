@@ -48,7 +48,7 @@ class Proposal:
     """The budget goes to the highest first. A request whose priority is not positive is never explored."""
 
 
-class Strategy(ABC):
+class ExplorationStrategy(ABC):
     """The planner calls `make_tables` once a round. Bidders call `propose` with those tables for every batch."""
 
     explores = True

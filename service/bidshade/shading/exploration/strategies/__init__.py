@@ -5,9 +5,9 @@ from bidshade.shading.exploration.strategies.baselines import EntropyForCost, Hi
 from bidshade.shading.exploration.strategies.cebe import Cebe
 from bidshade.shading.exploration.strategies.knowledge_gradient import KnowledgeGradient
 from bidshade.shading.exploration.strategies.loss_prediction import LossPrediction
-from bidshade.shading.exploration.strategy import Strategy
+from bidshade.shading.exploration.strategy import ExplorationStrategy
 
-STRATEGIES: dict[PriceStrategy, Strategy] = {
+STRATEGIES: dict[PriceStrategy, ExplorationStrategy] = {
     "default": KnowledgeGradient(),
     "bs": ShadingOnly(),
     "random": RandomBids(),

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bidshade.auction.curves import Floats
-from bidshade.shading.exploration.strategy import Proposal, Strategy, highest_utility, most_effective
+from bidshade.shading.exploration.strategy import ExplorationStrategy, Proposal, highest_utility, most_effective
 from bidshade.shading.exploration.utility import entropy, entropy_gain
 from bidshade.shading.scoring import Scored
 from bidshade.shading.stored import Arrays
@@ -14,7 +14,7 @@ _PRICE_STREAM = 1
 _PRIORITY_STREAM = 2
 
 
-class ShadingOnly(Strategy):
+class ShadingOnly(ExplorationStrategy):
     """Never explores."""
 
     explores = False
@@ -23,7 +23,7 @@ class ShadingOnly(Strategy):
         return Proposal(rung=scored.candidates.shaded_rung, priority=np.zeros(len(cost), np.float32))
 
 
-class RandomBids(Strategy):
+class RandomBids(ExplorationStrategy):
     """Explores random requests, at the rung nearest to a uniformly random price."""
 
     def propose(self, scored: Scored, cost: Floats, tables: Arrays) -> Proposal:
@@ -38,14 +38,14 @@ class RandomBids(Strategy):
         return Proposal(rung=nearest.rung, priority=priority)
 
 
-class HighestEntropy(Strategy):
+class HighestEntropy(ExplorationStrategy):
     """Explores where the win rate is nearest one half (CeBE Eq. 5)."""
 
     def propose(self, scored: Scored, cost: Floats, tables: Arrays) -> Proposal:
         return highest_utility(entropy(scored.candidates.win), scored.candidates)
 
 
-class EntropyForCost(Strategy):
+class EntropyForCost(ExplorationStrategy):
     """Explores where the most entropy is added for the cost (CeBE Eq. 6 and 13)."""
 
     def propose(self, scored: Scored, cost: Floats, tables: Arrays) -> Proposal:

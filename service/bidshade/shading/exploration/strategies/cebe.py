@@ -2,14 +2,14 @@
 
 from bidshade.auction.curves import Floats
 from bidshade.shading.exploration import density
-from bidshade.shading.exploration.strategy import PlanningInputs, Proposal, Strategy, most_effective
+from bidshade.shading.exploration.strategy import ExplorationStrategy, PlanningInputs, Proposal, most_effective
 from bidshade.shading.exploration.utility import entropy_gain
 from bidshade.shading.rows import evenly_spaced
 from bidshade.shading.scoring import Scored
 from bidshade.shading.stored import Arrays
 
 
-class Cebe(Strategy):
+class Cebe(ExplorationStrategy):
     needs_embedding = True
 
     def make_tables(self, inputs: PlanningInputs) -> Arrays:

@@ -15,7 +15,7 @@ import numpy as np
 from bidshade.auction.curves import Floats, Rungs, position
 from bidshade.auction.labels import is_labelled
 from bidshade.shading.exploration import knowledge
-from bidshade.shading.exploration.strategy import PlanningInputs, Proposal, Strategy, most_effective
+from bidshade.shading.exploration.strategy import ExplorationStrategy, PlanningInputs, Proposal, most_effective
 from bidshade.shading.exploration.utility import gain_over_shading
 from bidshade.shading.features import FIELD_SHIFT, Features
 from bidshade.shading.inference import chunks, win_in_chunks
@@ -41,7 +41,7 @@ _MAX_REACHES = 6
 _VARIANTS = np.array(11, np.uint64)
 
 
-class KnowledgeGradient(Strategy):
+class KnowledgeGradient(ExplorationStrategy):
     # The priority is money earned for money spent, so below 1 exploring is a loss.
     least_priority = 1.0
 

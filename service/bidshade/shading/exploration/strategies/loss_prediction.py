@@ -8,7 +8,7 @@ import numpy as np
 
 from bidshade.auction.curves import Floats, position, win_at
 from bidshade.shading.exploration import density
-from bidshade.shading.exploration.strategy import PlanningInputs, Proposal, Strategy, highest_utility
+from bidshade.shading.exploration.strategy import ExplorationStrategy, PlanningInputs, Proposal, highest_utility
 from bidshade.shading.exploration.utility import entropy
 from bidshade.shading.scoring import Scored, score
 from bidshade.shading.stored import Arrays
@@ -17,7 +17,7 @@ _MAX_ROWS = 8192
 _MIN_LIKELIHOOD = 1e-4
 
 
-class LossPrediction(Strategy):
+class LossPrediction(ExplorationStrategy):
     needs_embedding = True
 
     def make_tables(self, inputs: PlanningInputs) -> Arrays:
