@@ -27,6 +27,7 @@ class SimulatedExchange:
         self._values_cpm = values_cpm
         self._market_random = Random(f"{seed}/market")
         self._notice_random = Random(f"{seed}/notices")
+        self._prefetch_random = Random(f"{seed}/prefetches")
         self._slot_levels = [
             self._market_random.lognormvariate(0, self.rivals.slot_spread) for _ in range(self.rivals.slots)
         ]
@@ -70,6 +71,8 @@ class SimulatedExchange:
             self._send(seconds, self.notices.loss_delay, notice_path(bid["lurl"], LOSS=_OUTBID))
         if shown:
             self._send(seconds, self.notices.bill_delay, notice_path(bid["burl"], PRICE=price))
+        if shown and self._prefetch_random.random() < self._scenario.prefetch_rate:
+            self.deliver_at(seconds, click_path(bid), headers={b"sec-purpose": b"prefetch"})
         if shown and self._notice_random.random() < self._scenario.click_rate:
             self.deliver_at(seconds + self._notice_random.uniform(1, 20), click_path(bid))
 
@@ -80,14 +83,14 @@ class SimulatedExchange:
         if self._notice_random.random() < self.notices.repeated_share:
             self.deliver_at(seconds + delay(self._notice_random) + 10, path)
 
-    def deliver_at(self, seconds, path):
-        heapq.heappush(self._on_their_way, (seconds, next(self._order), path))
+    def deliver_at(self, seconds, path, headers=None):
+        heapq.heappush(self._on_their_way, (seconds, next(self._order), path, headers or {}))
 
     def arrivals(self, seconds):
-        """The kind and the query of each notice that arrives by now."""
+        """The kind, the query and the headers of each notice that arrives by now."""
         arrived = []
         while self._on_their_way and self._on_their_way[0][0] <= seconds:
-            path = heapq.heappop(self._on_their_way)[-1]
+            *_, path, headers = heapq.heappop(self._on_their_way)
             kind = NoticeKind[_NOTICE_KIND.match(path)[1].upper()]
-            arrived.append((kind, dict(parse_qsl(path.partition("?")[2], keep_blank_values=True))))
+            arrived.append((kind, dict(parse_qsl(path.partition("?")[2], keep_blank_values=True)), headers))
         return arrived

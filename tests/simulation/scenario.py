@@ -65,6 +65,8 @@ class Scenario:
     rendered_share: float = 1
     """Of the wins. The others are never shown, and cost nothing."""
     click_rate: float = 0
+    prefetch_rate: float = 0
+    """Of the impressions. The browser loads the click link before anybody clicks."""
     filtered: frozenset[str] = frozenset()
     """Campaigns and creatives that the exchange drops without a word."""
     bidders: int = 1

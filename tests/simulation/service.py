@@ -107,11 +107,11 @@ class SimulatedService:
     async def notify(self, notices):
         intake = self._random.choice(self.bidders).intake
 
-        async def take(kind, query):
+        async def take(kind, query, headers):
             with suppress(ExpiredTokenError):
-                await (intake.take_click(query) if kind is NoticeKind.CLICK else intake.take_url(kind, query))
+                await (intake.take_click(query, headers) if kind is NoticeKind.CLICK else intake.take_url(kind, query))
 
-        await asyncio.gather(*(take(kind, query) for kind, query in notices))
+        await asyncio.gather(*(take(*notice) for notice in notices))
 
     async def patch_campaign(self, name, **changes):
         await campaigns.edit(self.store, name, lambda old: edits.patch(old, changes, self.settings))

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from msgspec import Meta, json
 from starlette.types import Receive, Scope, Send
 
+from bidshade.api import click_pages
 from bidshade.api.batcher import Batcher
 from bidshade.api.http import (
     MAX_API_BODY_BYTES,
@@ -32,6 +33,7 @@ from bidshade.bidder.process import BidderProcess
 from bidshade.bidder.shade import ShadeRequest
 from bidshade.config import DEFAULT_EXCHANGE
 from bidshade.notices.intake import ReportedOutcome
+from bidshade.notices.robots import Robot
 from bidshade.openrtb.nobid import NoBid
 from bidshade.openrtb.parse import parse_request
 from bidshade.openrtb.sellers import Seller, sellers_by_code
@@ -54,14 +56,19 @@ _LONGEST_QUEUE_SECONDS = 0.25
 """A request that has waited longer is not even read, whatever its `tmax`."""
 
 Reply = tuple[int, bytes]
-"""A status, with a JSON body or the address to redirect to."""
+"""A status, with a body or the address to redirect to."""
 _NO_CONTENT = (204, b"")
+_NO_STORE = (b"cache-control", b"no-store")
+_HTML = (b"content-type", b"text/html; charset=utf-8")
+_JSON = (b"content-type", b"application/json")
 
 
 class Route(NamedTuple):
     name: str
     methods: tuple[str, ...]
     handler: Callable[[Scope, Receive, Headers], Awaitable[Reply]]
+    is_for_people: bool = False
+    """Its bodies are HTML pages, not JSON."""
 
 
 def _query(scope: Scope) -> dict[str, str]:
@@ -87,13 +94,13 @@ def _check_key(seller: Seller, scope: Scope, headers: Headers) -> None:
             raise HttpError(401, "send the exchange's key as `Authorization: Bearer` or as `?key=`")
 
 
-def _encode(status: int, body: bytes, headers: Headers) -> tuple[list[tuple[bytes, bytes]], bytes]:
+def _encode(route: Route, status: int, body: bytes, headers: Headers) -> tuple[list[tuple[bytes, bytes]], bytes]:
     """The response's header fields and body."""
     if status == 302:
-        return [(b"location", body), (b"cache-control", b"no-store"), (b"content-length", b"0")], b""
+        return [(b"location", body), _NO_STORE, (b"content-length", b"0")], b""
     if not body:
         return [], b""
-    fields = [(b"content-type", b"application/json")]
+    fields = [_HTML, _NO_STORE] if route.is_for_people else [_JSON]
     if b"accept-encoding" in headers and len(body) >= _SMALLEST_GZIP and accepts_gzip(headers[b"accept-encoding"]):
         fields.append((b"content-encoding", b"gzip"))
         body = compress(body)
@@ -127,7 +134,7 @@ class HotRoutes:
             self._sellers["/bid"] = self._sellers["/bid/"] = self._sellers[f"/bid/{DEFAULT_EXCHANGE}"]
         self._routes = {
             **dict.fromkeys(NOTICE_PATHS, Route("notice", ("GET", "POST"), self._notice)),
-            "/click": Route("notice", ("GET", "POST"), self._click),
+            "/click": Route("notice", ("GET", "POST", "HEAD"), self._click, is_for_people=True),
             "/bid": Route("bid", ("POST",), self._bid),
             "/v1/shade": Route("shade", ("POST",), self._shade),
             "/v1/outcomes": Route("outcomes", ("POST",), self._outcomes),
@@ -144,11 +151,12 @@ class HotRoutes:
                 raise HttpError(405, f"use {' or '.join(route.methods)}")
             status, body = await route.handler(scope, receive, headers)
         except REFUSALS as error:
-            status, body = status_of(error), json.encode({"error": str(error)})
+            status = status_of(error)
+            body = click_pages.UNAVAILABLE if route.is_for_people else json.encode({"error": str(error)})
         except Exception:
             self._requests.add((route.name, 500))
             raise
-        fields, body = _encode(status, body, headers)
+        fields, body = _encode(route, status, body, headers)
         self._requests.add((route.name, status))
         await send({"type": "http.response.start", "status": status, "headers": fields})
         await send({"type": "http.response.body", "body": body})
@@ -177,10 +185,13 @@ class HotRoutes:
         return _NO_CONTENT
 
     async def _click(self, scope: Scope, receive: Receive, headers: Headers) -> Reply:
-        ad_key = await self._process.intake.take_click(_query(scope))
-        landing_page = self._process.snapshot.ads.landing_pages.get(ad_key)
+        visit = await self._process.intake.take_click(_query(scope), headers, scope["method"])
+        if visit.robot is Robot.PREFETCH:
+            # A browser would keep a redirect's target for the real click, even with `no-store`. It drops an error.
+            return 503, click_pages.PREFETCH_DECLINED
+        landing_page = self._process.snapshot.ads.landing_pages.get(visit.ad_key)
         if landing_page is None:
-            raise HttpError(404, "the ad no longer has a landing page")
+            return 404, click_pages.UNAVAILABLE
         return 302, landing_page.encode()
 
     async def _shade(self, scope: Scope, receive: Receive, headers: Headers) -> Reply:

@@ -1,5 +1,6 @@
 """What a bidding process counts of its notices."""
 
+from bidshade.notices.robots import Robot
 from bidshade.telemetry import Counter, Meter
 
 _KINDS = ("win", "bill", "loss", "click", "feedback", "outcome")
@@ -10,5 +11,9 @@ class NoticeCounters:
     def __init__(self, meter: Meter) -> None:
         self.notices = Counter(meter, "bidshade_notices", "Notices with a valid token.", labels=["kind"], values=_KINDS)
         self.anomalies = Counter(
-            meter, "bidshade_notice_anomalies", "Notices that were unusual.", labels=["kind"], values=_ANOMALIES
+            meter,
+            "bidshade_notice_anomalies",
+            "Notices that were unusual.",
+            labels=["kind"],
+            values=(*_ANOMALIES, *Robot),
         )

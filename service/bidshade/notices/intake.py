@@ -4,7 +4,7 @@ Each verifies the token, has `reader.py` say what the notice means, and has `wri
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
@@ -13,6 +13,7 @@ from bidshade.clock import Clock
 from bidshade.errors import InputError
 from bidshade.notices.counters import NoticeCounters
 from bidshade.notices.reader import NoticeReader
+from bidshade.notices.robots import Robot, detect_robot
 from bidshade.notices.writer import NoticeWriter
 from bidshade.openrtb import losses
 from bidshade.openrtb.google import BidFeedback
@@ -54,6 +55,11 @@ class Receipt(Struct):
     rejected: list[Rejection]
 
 
+class ClickVisit(NamedTuple):
+    ad_key: int
+    robot: Robot | None
+
+
 def _micros(cpm: float | None) -> int | None:
     return None if cpm is None else to_micros(cpm)
 
@@ -86,14 +92,19 @@ class NoticeIntake:
         if notice and not await self._writer.write([notice]):
             raise NotStoredError("the notice could not be stored; send it again")
 
-    async def take_click(self, query: Mapping[str, str]) -> int:
+    async def take_click(
+        self, query: Mapping[str, str], headers: Mapping[bytes, bytes], method: str = "GET"
+    ) -> ClickVisit:
         """Returns the ad's key even if the click could not be counted, so that the person gets to the page."""
         now = self._clock.time()
         token = self._token_of(NoticeKind.CLICK, query)
         assert token.click
-        if not self._has_expired(token, now):
+        robot = detect_robot(method, headers)
+        if robot:
+            self._counters.anomalies.add(robot)
+        elif not self._has_expired(token, now):
             await self._writer.write([self._reader.click(token, now)])
-        return token.click.ad
+        return ClickVisit(ad_key=token.click.ad, robot=robot)
 
     def take_feedback(self, feedback: Sequence[BidFeedback]) -> None:
         """Google reports on earlier bids inside a later request, which must not wait for storage."""
