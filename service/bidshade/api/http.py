@@ -79,6 +79,8 @@ async def read_body(receive: Receive, headers: Headers, limit: int) -> bytes:
             message = await receive()
             gathered += message.get("body", b"")
         body = bytes(gathered)
+    if message["type"] == "http.disconnect":
+        raise HttpError(400, "the connection closed before the body was whole")
     if b"content-encoding" in headers and len(body) <= limit:
         body = _decompress(body, headers[b"content-encoding"].lower(), limit)
     if len(body) > limit:
