@@ -42,7 +42,7 @@ Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:-]*$"
 Currency = Annotated[str, StringConstraints(pattern=r"^[A-Za-z]{3}$", to_upper=True)]
 Cpm = Annotated[float, Field(ge=0.000001, le=MAX_CPM, strict=True)]
 Amount = Annotated[float, Field(ge=0, le=MAX_BUDGET, strict=True)]
-Seconds = Annotated[float, Field(gt=0, le=30 * 86400)]
+Seconds = Annotated[float, Field(gt=0, le=30 * 86400, strict=True)]
 WebAddress = Annotated[str, AfterValidator(_web_address)]
 
 ModelFamily = Literal["npdm", "pdm"]
@@ -110,7 +110,7 @@ class Settings(Section):
     rates: dict[Currency, Annotated[float, Field(ge=1e-6, le=1e6)]] = {}
     """What one unit of each other currency is worth in `currency`."""
     public_url: WebAddress | None = None
-    round_seconds: float = Field(default=60, ge=0.5, le=86400)
+    round_seconds: float = Field(default=60, ge=0.5, le=86400, strict=True)
     notice_window_seconds: Seconds = 120
     token_horizon_seconds: Seconds = 6 * 3600
     price_step_cpm: Cpm = 0.0001
