@@ -78,6 +78,8 @@ def running_url(data_dir: Path) -> str | None:
 class PrivateRedis:
     """A Redis process, which is started at once. It answers after `wait_until_ready`."""
 
+    name = "Redis"
+
     def __init__(self, data_dir: Path) -> None:
         self._executable = find_server()
         self._data_dir = data_dir
@@ -135,17 +137,18 @@ class PrivateRedis:
                 raise InputError(f"Redis did not start; {self._log} ends: {' '.join(last_lines)}")
             time.sleep(0.01)
 
-    def revive(self) -> bool:
-        """Start Redis again if it has died, and say whether it had."""
-        if self._process.poll() is None:
-            return False
+    def exit_code(self) -> int | None:
+        return self._process.poll()
+
+    def restart(self) -> None:
         self._end_process()
         self._process = self._launch()
-        return True
 
     def _end_process(self) -> None:
         """Close the standard input, which stops Redis and its watcher, and wait for Redis to exit."""
-        self._process.communicate()
+        assert self._process.stdin
+        self._process.stdin.close()
+        self._process.wait()
 
     def stop(self) -> None:
         self._end_process()

@@ -1,62 +1,27 @@
 """`bidshade serve` and `bidshade worker`."""
 
 import logging
-import multiprocessing
-import signal
-import socket
-import time
-from collections.abc import Callable
 from contextlib import ExitStack
-from ipaddress import ip_address
-from multiprocessing.process import BaseProcess
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from bidshade.bidder.setup import BidderSetup
 from bidshade.campaigns.campaign import Configuration
 from bidshade.cli import options
+from bidshade.cli.listener import check_exposure, listen, resolve, url_of
 from bidshade.cli.options import DEFAULT_DATA_DIR, Config, DataDir, RedisUrl
-from bidshade.cli.private_redis import PrivateRedis, private_redis, running_url
+from bidshade.cli.private_redis import private_redis, running_url
 from bidshade.cli.processes import run_bidder, run_worker
-from bidshade.config import secret_from_environment
+from bidshade.cli.supervision import SPAWN, Supervisor
 from bidshade.errors import InputError
-from bidshade.openrtb.sellers import sellers_by_code
 from bidshade.store import identity
 from bidshade.telemetry import CELLS, start_logging
 
 _log = logging.getLogger(__name__)
-_SPAWN = multiprocessing.get_context("spawn")
 _REDIS_PATIENCE_SECONDS = 10
-_STOP_SECONDS = 25
-
-Job = tuple[Callable[..., None], tuple[Any, ...]]
-
-
-def _listen(host: str, port: int, settings: Configuration) -> socket.socket:
-    try:
-        family, *_, address = socket.getaddrinfo(host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)[
-            0
-        ]
-    except OSError as error:
-        raise InputError(f"--host {host}: {error.strerror}") from None
-    keyless = [seller.name for seller in sellers_by_code(settings).values() if not seller.key]
-    if not ip_address(address[0]).is_loopback:
-        if keyless:
-            raise InputError(
-                f"--host {host} is not loopback, so exchanges.{keyless[0]} needs a key or key_env: "
-                "whoever can ask for a bid can also claim the win"
-            )
-        secret_from_environment("BIDSHADE_API_TOKEN")  # Refuses a short one.
-        if not settings.public_url:
-            raise InputError(f"--host {host} is not loopback, so public_url must say where exchanges send notices")
-    try:
-        listener = socket.create_server(address, family=family, backlog=4096)
-    except OSError as error:
-        raise InputError(f"cannot listen on {host}:{port}: {error.strerror}") from None
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    return listener
 
 
 def _meet_redis(url: str, settings: Configuration, data_dir: Path) -> None:
@@ -77,34 +42,6 @@ def _meet_redis(url: str, settings: Configuration, data_dir: Path) -> None:
     identity.read_secrets(data_dir)
 
 
-def _supervise(jobs: dict[str, Job], redis: PrivateRedis | None, listener: socket.socket) -> None:
-    """Keep every process running until a signal, then let them drain."""
-    signals: list[int] = []
-    for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(stop, lambda number, _: signals.append(number))
-    running: dict[str, BaseProcess] = {}
-    try:
-        while not signals:
-            for name, (target, arguments) in jobs.items():
-                if name in running and not running[name].is_alive():
-                    _log.error("%s stopped with code %s and is started again", name, running.pop(name).exitcode)
-                if name not in running:
-                    running[name] = _SPAWN.Process(target=target, args=arguments, name=name)
-                    running[name].start()
-                    _log.info("%s has process id %d", name, running[name].pid)
-            if redis and redis.revive():
-                _log.error("Redis stopped and is started again")
-            time.sleep(0.2)
-    finally:
-        listener.close()
-        for process in running.values():
-            process.terminate()
-        deadline = time.monotonic() + _STOP_SECONDS
-        for process in running.values():
-            process.join(max(0, deadline - time.monotonic()))
-            process.kill()
-
-
 def serve(
     config: Config = None,
     host: Annotated[str, typer.Option(envvar="BIDSHADE_HOST", help="Off loopback, exchanges need keys.")] = "127.0.0.1",
@@ -116,33 +53,41 @@ def serve(
 ) -> None:
     """Answer bid requests and notices, and learn from them."""
     settings = options.load_configuration(config)
+    endpoint = resolve(host, port)
+    check_exposure(endpoint, settings)
     with ExitStack() as stack:
-        listener = stack.enter_context(_listen(host, port, settings))
+        listener = stack.enter_context(listen(endpoint))
         options.prepare(data_dir)
         start_logging()
         redis = None if redis_url else stack.enter_context(private_redis(data_dir))
         url = redis.url if redis else str(redis_url)
         _meet_redis(url, settings, data_dir)
-        bound, port = listener.getsockname()[:2]
-        address = f"http://[{bound}]:{port}" if ":" in bound else f"http://{bound}:{port}"
+        address = url_of(listener)
         setup = BidderSetup(
             settings=settings,
             has_config_file=options.config_path(config) is not None,
             data_dir=data_dir,
             public_url=settings.public_url or address,
         )
-        meters = _SPAWN.RawArray("d", workers * CELLS)
-        jobs: dict[str, Job] = {
-            f"bidder-{row}": (run_bidder, (setup, url, listener, meters, row)) for row in range(workers)
-        }
-        if not no_worker:
-            jobs["worker"] = (run_worker, (settings, data_dir, url))
         _log.info(
             "listening on %s; unless BIDSHADE_API_TOKEN is set, the token is in %s", address, data_dir / "api-token"
         )
         if settings.currency != "USD" and "USD" not in settings.rates:
             _log.warning("rates has no USD, so requests that name no currency get no bid")
-        _supervise(jobs, redis, listener)
+
+        meters = SPAWN.RawArray("d", workers * CELLS)
+        supervisor = Supervisor()
+        try:
+            for row in range(workers):
+                supervisor.start(f"bidder-{row}", partial(run_bidder, setup, url, listener, meters, row))
+            if not no_worker:
+                supervisor.start("worker", partial(run_worker, settings, data_dir, url))
+            if redis:
+                supervisor.watch(redis)
+            supervisor.run_until_signal()
+        finally:
+            listener.close()
+            supervisor.stop_children()
         _log.info("stopped")
 
 
