@@ -15,7 +15,7 @@ from typing import Any
 from bidshade.bidder.setup import BidderSetup
 from bidshade.campaigns.campaign import Configuration
 from bidshade.clock import Clock
-from bidshade.store.connection import Store
+from bidshade.store.durability import GuardedStore
 from bidshade.telemetry import Meter, start_logging
 
 
@@ -42,7 +42,8 @@ def run_bidder(setup: BidderSetup, redis_url: str, listener: socket.socket, mete
     meter = Meter(meters, row)
 
     def make_process() -> BidderProcess:
-        return BidderProcess(setup, Store(redis_url, REDIS_TIMEOUT_SECONDS), meter, Clock(), Random())
+        store = GuardedStore(redis_url, REDIS_TIMEOUT_SECONDS)
+        return BidderProcess(setup, store, meter, Clock(), Random())
 
     Server(App(make_process), meter).run([listener])
 
@@ -54,7 +55,7 @@ def run_worker(settings: Configuration, data_dir: Path, redis_url: str) -> None:
     _stop_with_parent()
 
     async def work() -> None:
-        store = Store(redis_url, timeout_seconds=10)
+        store = GuardedStore(redis_url, timeout_seconds=10)
         task = asyncio.create_task(Worker(store, settings, data_dir, Clock()).run())
         for stop in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(stop, task.cancel)

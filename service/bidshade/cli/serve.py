@@ -18,6 +18,8 @@ from bidshade.cli.processes import run_bidder, run_worker
 from bidshade.cli.supervision import SPAWN, Supervisor
 from bidshade.errors import InputError
 from bidshade.store import identity
+from bidshade.store.connection import Store
+from bidshade.store.durability import refuse_eviction
 from bidshade.telemetry import CELLS, start_logging
 
 _log = logging.getLogger(__name__)
@@ -27,11 +29,16 @@ _REDIS_PATIENCE_SECONDS = 10
 def _meet_redis(url: str, settings: Configuration, data_dir: Path) -> None:
     """A process that has run here before starts without Redis, so that notices reach the spool."""
     known = identity.has_secrets(data_dir)
+
+    async def meet(store: Store) -> None:
+        await refuse_eviction(store)
+        await identity.share_secrets(store, data_dir)
+
     try:
         options.with_store(
             url,
             settings,
-            lambda store: identity.share_secrets(store, data_dir),
+            meet,
             patience_seconds=0 if known else _REDIS_PATIENCE_SECONDS,
             timeout_seconds=2,
         )
@@ -97,5 +104,5 @@ def worker(config: Config = None, data_dir: DataDir = DEFAULT_DATA_DIR, redis_ur
     if url is None:
         raise InputError(f"give --redis-url: no `bidshade serve` is running a private Redis in {data_dir}")
     options.prepare(data_dir)
-    options.with_store(url, settings, lambda store: store.ping(), patience_seconds=_REDIS_PATIENCE_SECONDS)
+    options.with_store(url, settings, refuse_eviction, patience_seconds=_REDIS_PATIENCE_SECONDS)
     run_worker(settings, data_dir, url)

@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from hashlib import sha1
 from importlib.resources import files
 from typing import Any
@@ -10,6 +11,7 @@ from urllib.parse import urlsplit
 
 from msgspec import msgpack
 from redis.asyncio import Redis, RedisCluster
+from redis.asyncio.cluster import ClusterNode
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import AuthenticationError, NoScriptError, ReadOnlyError, RedisClusterException, RedisError
@@ -21,6 +23,8 @@ UNAVAILABLE = (RedisError, RedisClusterException, OSError)
 
 Command = tuple[Any, ...]
 """A script's call, or a command whose first argument is its key."""
+ServerInfo = dict[str, Any]
+"""The reply to INFO."""
 _SOURCES: dict[str, str] = {}
 
 
@@ -157,6 +161,22 @@ class Store:
 
     async def one(self, command: Command) -> Any:
         return (await self.run([command]))[0]
+
+    async def describe_primaries(self) -> dict[str, ServerInfo]:
+        """Under a name for messages. In a Cluster, a primary that does not answer is left out."""
+        if not self._knows_topology:
+            await self._connect()
+        if not self._cluster:
+            return {"Redis": await self._single.info()}
+        await self._cluster.initialize()
+        described = {}
+
+        async def describe(node: ClusterNode) -> None:
+            with suppress(*UNAVAILABLE):
+                described[f"Redis at {node.name}"] = await node.execute_command("INFO")
+
+        await asyncio.gather(*map(describe, self._cluster.get_primaries()))
+        return dict(sorted(described.items()))
 
     async def ping(self) -> None:
         await self.one(("EXISTS", "bidshade"))  # A Cluster needs a key to route by.
