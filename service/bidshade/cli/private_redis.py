@@ -14,6 +14,7 @@ from urllib.parse import quote
 
 from redis import Redis, RedisError
 
+from bidshade.cli import append_only_file
 from bidshade.errors import InputError
 
 _SETTINGS = {
@@ -36,6 +37,8 @@ _SOCKET_NAME = "redis.sock"
 _MAX_SOCKET_PATH_BYTES = 100
 """The kernel's limit is 104 or 108 bytes, depending on the system."""
 _LOCK_WAIT_SECONDS = 5
+_GAVE_UP = 1
+"""The exit code of a Redis that cannot load or write its files."""
 _STOP_WITH_PARENT = 'exec 9<&0; (read -r _ <&9; kill $$) & exec "$@"'
 """A shell script that becomes Redis, and leaves a watcher behind that stops it when standard input closes.
 
@@ -120,6 +123,9 @@ class PrivateRedis:
         command = [self._executable]
         for name, value in (_SETTINGS | paths).items():
             command += [f"--{name}", str(value)]
+        if append_only_file.last_file(self._folder):
+            # Redis would cut the file itself and keep no copy, even where a damaged length only looks like its end.
+            command += ["--aof-load-truncated", "no"]
         with self._log.open("a") as log:
             return subprocess.Popen(
                 ["/bin/sh", "-c", _STOP_WITH_PARENT, "sh", *command],
@@ -132,15 +138,30 @@ class PrivateRedis:
 
     def wait_until_ready(self) -> None:
         while not running_url(self._data_dir):
-            if self._process.poll() is not None:
-                last_lines = self._log.read_text(errors="replace").splitlines()[-3:]
-                raise InputError(f"Redis did not start; {self._log} ends: {' '.join(last_lines)}")
+            if self.exit_code() is not None:
+                if not self._repair():
+                    last_lines = self._log.read_text(errors="replace").splitlines()[-3:]
+                    raise InputError(f"Redis did not start; {self._log} ends: {' '.join(last_lines)}")
+                self._relaunch()
             time.sleep(0.01)
 
     def exit_code(self) -> int | None:
         return self._process.poll()
 
     def restart(self) -> None:
+        self._repair()
+        self._relaunch()
+
+    def _repair(self) -> bool:
+        """Say whether anything was repaired. Reading the file is slow, so it waits until Redis itself has given up."""
+        if self.exit_code() != _GAVE_UP:
+            return False
+        try:
+            return append_only_file.cut_damaged_tail(self._folder)
+        except OSError as error:
+            raise InputError(f"cannot repair the append-only file in {self._folder}: {error.strerror}") from None
+
+    def _relaunch(self) -> None:
         self._end_process()
         self._process = self._launch()
 
