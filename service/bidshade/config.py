@@ -25,6 +25,7 @@ DEFAULT_EXCHANGE = "default"
 
 _MIN_SECRET_LENGTH = 16
 _MAX_PROBLEMS_DESCRIBED = 20
+_PLAIN_CAUSES = {"extra_forbidden": "unknown key", "tuple_type": "must be a list", "model_type": "must be a table"}
 _UNSAFE_IN_MARKUP = frozenset(' "<>\\')
 
 
@@ -159,8 +160,7 @@ def describe(error: ValidationError) -> str:
     for problem in error.errors()[:_MAX_PROBLEMS_DESCRIBED]:
         key = _key_path(problem["loc"])
         cause = problem["msg"].removeprefix("Value error, ")
-        if problem["type"] == "extra_forbidden":
-            cause = "unknown key"
+        cause = _PLAIN_CAUSES.get(problem["type"], cause)
         lines.append(f"{key}: {cause}" if key else cause)
     return "; ".join(lines)
 

@@ -56,6 +56,33 @@ def test_pause_and_removal_hold_at_once_and_open_bids_are_still_charged(service)
     assert service.api.put(path, json=definition).json()["wins"] == 1
 
 
+def test_patch_of_one_targeting_list_keeps_the_others(service):
+    name, request = service.add_campaign()
+    path, media_type = f"/v1/campaigns/{name}", {"Content-Type": "application/merge-patch+json"}
+    service.api.patch(path, json={"targeting": {"blocked_domains": ["news.example"], "devices": ["tv"]}})
+    patched = service.api.patch(path, json={"targeting": {"devices": None}}, headers=media_type)
+    assert patched.json()["targeting"]["devices"] == []
+    assert service.bid(request()) is None
+    assert service.bid(request(site={"domain": "other.example"}))
+
+
+def test_paused_creative_is_not_bid_until_it_is_resumed(service):
+    name, request = service.add_campaign(creatives=["a", "b"])
+
+    def patch(creative, **changes):
+        return service.api.patch(f"/v1/campaigns/{name}/creatives/{creative}", json=changes).status_code
+
+    assert patch("a", paused=True) == 200
+    assert {service.bid(request())["crid"] for _ in range(20)} == {"b"}
+    patch("b", paused=True)
+    refused_before = service.metric("bidshade_no_bids_total", reason="paused")
+    assert service.bid(request()) is None
+    assert service.metric("bidshade_no_bids_total", reason="paused") == refused_before + 1
+    patch("a", paused=False)
+    assert service.bid(request())["crid"] == "a"
+    assert (patch("c", paused=True), patch("a", id="c")) == (404, 400)
+
+
 def test_lowered_budget_holds_at_once(service):
     name, request = service.add_campaign()
     service.api.patch(f"/v1/campaigns/{name}", json={"budget": 0})

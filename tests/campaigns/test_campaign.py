@@ -54,6 +54,8 @@ def with_creative(**keys):
         ({"targeting": {"domains": ["a.com/sport"]}}, "targeting.domains[0]: must be a domain with no path"),
         ({"targeting": {"exchanges": ["adx"]}}, "no exchange is called adx"),
         ({"targeting": {"country": ["US"]}}, "targeting.country: unknown key"),
+        ({"creatives": []}, "creatives: give at least one"),
+        ({"targeting": ["DEU"]}, "targeting: must be a table"),
         (with_creative(h=None), "give both w and h"),
         (with_creative(adm=" "), "adm is required"),
         (with_creative(adm="${CLICK_URL}"), "needs landing_page"),
@@ -67,6 +69,19 @@ def test_a_mistake_is_named(keys, message):
     with pytest.raises(ValidationError) as caught:
         Configuration(campaigns=[CAMPAIGN | keys])
     assert message in describe(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("trackers", "cause"),
+    [
+        (["${CLICK_URL}"], "[0]: must be ${WIN_URL}, ${BILL_URL} or a percent-encoded http:// or https:// address"),
+        ("${WIN_URL}", ": must be a list"),
+    ],
+)
+def test_a_bad_tracker_gets_one_plain_message(trackers, cause):
+    with pytest.raises(ValidationError) as caught:
+        Campaign(**CAMPAIGN | with_creative(native={"title": "Spring", "trackers": trackers}))
+    assert describe(caught.value) == f"creatives[0].native.trackers{cause}"
 
 
 def test_the_manuals_examples_make_one_campaign():

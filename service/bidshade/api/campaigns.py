@@ -1,6 +1,7 @@
 """`/v1/campaigns`: read and change campaigns while the service runs."""
 
 import asyncio
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -15,7 +16,9 @@ from bidshade.reporting.status import describe_balance
 from bidshade.store import campaigns
 
 router = APIRouter(prefix="/v1/campaigns", tags=["campaigns"])
-_BODY = {"requestBody": {"content": {"application/json": {"schema": {"$ref": "#/components/schemas/Campaign"}}}}}
+_PUT_BODY = {"requestBody": {"content": {"application/json": {"schema": {"$ref": "#/components/schemas/Campaign"}}}}}
+_PATCH_TYPES = ("application/merge-patch+json", "application/json")
+_PATCH_BODY = {"requestBody": {"content": {media_type: {"schema": {"type": "object"}} for media_type in _PATCH_TYPES}}}
 _DECODER = msgspec.json.Decoder(dict[str, Any])
 _FIGURES = describe_balance(0, Balance()).keys()
 
@@ -29,6 +32,12 @@ def _existing(campaign: Campaign | None) -> Campaign:
 async def _show(process: BidderProcess, campaign: Campaign) -> dict[str, Any]:
     (balance,) = await process.leases.read_balances([campaign])
     return campaign.model_dump(mode="json") | describe_balance(campaign.budget, balance)
+
+
+async def _alter(process: BidderProcess, name: str, change: Callable[[Campaign], Campaign]) -> dict[str, Any]:
+    altered = await campaigns.edit(process.store, name, lambda old: change(_existing(old)))
+    await process.refresh()
+    return await _show(process, _existing(altered))
 
 
 @router.get("")
@@ -49,7 +58,7 @@ async def get_campaign(process: Process, name: str) -> dict[str, Any]:
     return await _show(process, _existing(await campaigns.read(process.store, name)))
 
 
-@router.put("/{name}", openapi_extra=_BODY)
+@router.put("/{name}", openapi_extra=_PUT_BODY)
 async def put_campaign(request: Request, process: Process, name: str) -> dict[str, Any]:
     given = await read_json(request, _DECODER, MAX_API_BODY_BYTES)
     # The figures are left out, so that what GET gave can be sent back.
@@ -60,15 +69,24 @@ async def put_campaign(request: Request, process: Process, name: str) -> dict[st
     return await _show(process, campaign)
 
 
-@router.patch("/{name}", openapi_extra=_BODY)
+@router.patch("/{name}", openapi_extra=_PATCH_BODY)
 async def patch_campaign(request: Request, process: Process, name: str) -> dict[str, Any]:
-    """Each key that is given replaces the campaign's; null restores its default."""
+    """A JSON Merge Patch: tables are merged by key, a list is replaced whole, and null restores a default."""
     given = await read_json(request, _DECODER, MAX_API_BODY_BYTES)
-    patched = await campaigns.edit(
-        process.store, name, lambda old: edits.patch(_existing(old), given, process.settings)
-    )
-    await process.refresh()
-    return await _show(process, _existing(patched))
+    return await _alter(process, name, lambda campaign: edits.patch(campaign, given, process.settings))
+
+
+@router.patch("/{name}/creatives/{creative_id}", openapi_extra=_PATCH_BODY)
+async def patch_creative(request: Request, process: Process, name: str, creative_id: str) -> dict[str, Any]:
+    """A JSON Merge Patch of one creative, such as `{"paused": true}`. The answer is the whole campaign."""
+    given = await read_json(request, _DECODER, MAX_API_BODY_BYTES)
+
+    def change(campaign: Campaign) -> Campaign:
+        if all(creative.id != creative_id for creative in campaign.creatives):
+            raise HttpError(404, "the campaign has no such creative")
+        return edits.patch_creative(campaign, creative_id, given, process.settings)
+
+    return await _alter(process, name, change)
 
 
 @router.delete("/{name}", status_code=204)

@@ -49,7 +49,7 @@ def find_eligible(
 
 def why_unable(ads: AdSet, snapshot: Snapshot, funds: CampaignFunds) -> NoBid:
     """For ads that suit the imp, none of which may bid: what stopped the last of them."""
-    if snapshot.paused or not ads & snapshot.ads.unpaused:
+    if snapshot.paused or not ads & snapshot.ads.catalog.unpaused_ads:
         return NoBid.PAUSED
     if not ads & snapshot.running:
         return NoBid.OUT_OF_FLIGHT

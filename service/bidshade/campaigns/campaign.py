@@ -56,7 +56,7 @@ class Campaign(Section):
     open_auction: bool | None = None
     """Unless this says otherwise, a campaign with deals bids on those alone."""
     targeting: Targeting = Targeting()
-    creatives: tuple[Creative, ...] = Field(min_length=1, max_length=1000)
+    creatives: tuple[Creative, ...] = Field(max_length=1000)
 
     @model_validator(mode="after")
     def _has_one_value(self) -> Self:
@@ -70,6 +70,9 @@ class Campaign(Section):
 
     @model_validator(mode="after")
     def _has_distinct_creatives(self) -> Self:
+        # `min_length` would also complain of a list whose only creative has a mistake.
+        if not self.creatives:
+            raise ValueError("creatives: give at least one")
         _require_distinct_ids("creatives", (creative.id for creative in self.creatives))
         return self
 
@@ -122,6 +125,10 @@ class Ad(NamedTuple):
     creative: Creative
     campaign_key: int
     key: int
+
+    @property
+    def is_paused(self) -> bool:
+        return self.campaign.paused or self.creative.paused
 
 
 def list_ads(campaigns: Iterable[Campaign]) -> list[Ad]:

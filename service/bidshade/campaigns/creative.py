@@ -3,7 +3,14 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import (
+    Field,
+    StringConstraints,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
 from bidshade.campaigns.traits import Traits, banner_traits, is_secure, vast_traits
 from bidshade.config import Name, Section, WebAddress
@@ -23,6 +30,18 @@ MACROS = (CLICK_URL, WIN_URL, BILL_URL)
 _RESEMBLES_MACRO = re.compile(r"\$\{(?:click|win|bill)_?url\}", re.IGNORECASE)
 
 
+def _tracker(value: object, read_address: ValidatorFunctionWrapHandler) -> object:
+    if value in (WIN_URL, BILL_URL):
+        return value
+    try:
+        return read_address(value)
+    except ValidationError:
+        raise ValueError(f"must be {WIN_URL}, {BILL_URL} or a percent-encoded http:// or https:// address") from None
+
+
+Tracker = Annotated[WebAddress, WrapValidator(_tracker)]
+
+
 class Picture(Section):
     url: WebAddress
     w: Pixels
@@ -36,11 +55,12 @@ class NativeAssets(Section):
     call_to_action: Text | None = None
     images: tuple[Picture, ...] = Field(default=(), max_length=20)
     icons: tuple[Picture, ...] = Field(default=(), max_length=20)
-    trackers: tuple[Literal["${WIN_URL}", "${BILL_URL}"] | WebAddress, ...] = Field(default=(), max_length=20)
+    trackers: tuple[Tracker, ...] = Field(default=(), max_length=20)
 
 
 class Creative(Section):
     id: Name
+    paused: bool = False
     media: Media = "banner"
     w: Pixels | None = None
     h: Pixels | None = None

@@ -89,8 +89,9 @@ class _StoppedClock(Clock):
 
 def _show_ads(snapshot: Snapshot, reasons: list[NoBid | None]) -> None:
     groups = defaultdict(list)
-    for listing, reason in zip(snapshot.ads.listings, reasons, strict=True):
-        groups[f"refused ({reason})" if reason else "eligible"].append(f"{listing.campaign_id}/{listing.creative_id}")
+    for ad, broken_rule in zip(snapshot.ads.catalog.ads, reasons, strict=True):
+        reason = NoBid.PAUSED if ad.is_paused else broken_rule
+        groups[f"refused ({reason})" if reason else "eligible"].append(f"{ad.campaign.id}/{ad.creative.id}")
     for title, names in sorted(groups.items()):
         more = f" and {len(names) - _ADS_NAMED} more" if len(names) > _ADS_NAMED else ""
         typer.echo(f"  {title}: {', '.join(names[:_ADS_NAMED])}{more}")

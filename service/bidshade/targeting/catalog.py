@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from bidshade.auction.currency import Rate
-from bidshade.campaigns.ad_sets import AdSet, all_ads, members, union, without
+from bidshade.campaigns.ad_sets import AdSet, all_ads, members, single, union, without
 from bidshade.campaigns.campaign import Campaign, list_ads, list_campaign_ads, stable_key
 from bidshade.config import Settings
 from bidshade.openrtb.nobid import NoBid
@@ -28,7 +28,7 @@ class Catalog:
         campaign_ads = list_campaign_ads(campaigns)
         self.campaign_sets = {stable_key(campaign.id): ads for campaign, ads in campaign_ads}
         """Each campaign's ads, by its key."""
-        self._unpaused_ads = union(ads for campaign, ads in campaign_ads if not campaign.paused)
+        self.unpaused_ads = union(single(ad_index) for ad_index, ad in enumerate(self.ads) if not ad.is_paused)
         self._flights = [(campaign.flight(), ads) for campaign, ads in campaign_ads if campaign.start or campaign.end]
 
         self._slot_rules = SlotRules(settings, self.ads)
@@ -46,9 +46,9 @@ class Catalog:
         )
 
     def running(self, now: float) -> AdSet:
-        """The ads of campaigns that are not paused, and are in flight."""
+        """The ads that are not paused, and are in flight."""
         out_of_flight = union(ads for flight, ads in self._flights if not flight.includes(now))
-        return without(self._unpaused_ads, out_of_flight)
+        return without(self.unpaused_ads, out_of_flight)
 
     def offers(self, request: BidRequest, exchange: str) -> list[list[Offer] | NoBid]:
         """An entry for each imp: its offers, deals first, or the rule that excluded the last ads left."""
