@@ -51,12 +51,19 @@ def test_init_writes_a_configuration_that_bids_and_never_overwrites(deployment):
     assert token.read_text() not in service.log.read_text()
 
 
-def test_api_edits_survive_a_restart_until_the_file_changes(deployment):
+def test_api_edits_survive_a_restart_until_the_file_changes_that_key(deployment):
     deep = deployment.folder / ("too-long-for-a-socket" * 6)
     service = deployment.serve(campaign_toml() + campaign_toml("other"), "--no-worker", data_dir=deep)
-    service.api.patch("/v1/campaigns/house", json={"budget": 7})
+    service.api.patch("/v1/campaigns/house", json={"budget": 7, "paused": True})
+    service.api.patch("/v1/campaigns/house/creatives/mrec", json={"paused": True})
+    deployment.config.write_text(deployment.config.read_text().replace(">ad<", ">new<"))
     service.restart()
-    assert service.campaign()["budget"] == 7
+    house = service.campaign()
+    (creative,) = house["creatives"]
+    assert (house["budget"], house["paused"], creative["paused"]) == (7, True, True)
+    assert ">new<" in creative["adm"]
+    assert "campaign house: the file changed creatives.mrec.adm" in service.log.read_text()
+    assert "kept the API's edit of budget, creatives.mrec.paused, paused" in service.log.read_text()
     deployment.config.write_text(campaign_toml(budget=9))
     service.restart()
     assert [(c["id"], c["budget"]) for c in service.api.get("/v1/campaigns").json()] == [("house", 9)]
@@ -66,6 +73,15 @@ def test_api_edits_survive_a_restart_until_the_file_changes(deployment):
         "Redis holds money in USD"
         in run("serve", "--config", deployment.config, "--data-dir", deep, "--port", 0).stderr
     )
+
+
+def test_crashed_child_does_not_bring_back_the_file_that_its_parent_read(deployment):
+    options = ("--no-worker", "--redis-url", deployment.redis().url)
+    old = deployment.serve(campaign_toml(budget=1000), *options)
+    new = deployment.serve(campaign_toml(budget=500), *options, data_dir=deployment.folder / "new")
+    os.kill(old.children()["bidder-0"], signal.SIGKILL)
+    wait_for(lambda: "a later file has replaced them" in old.log.read_text())
+    assert new.campaign()["budget"] == 500
 
 
 def test_killed_children_come_back_and_counters_span_them(deployment):

@@ -68,7 +68,7 @@ class SimulatedService:
 
     async def _start_bidder(self, number):
         setup = BidderSetup(
-            settings=self.settings, has_config_file=True, data_dir=self.data_dir, public_url="https://bidder.example"
+            settings=self.settings, config_changed_at=START, data_dir=self.data_dir, public_url="https://bidder.example"
         )
         random = Random(self._random.getrandbits(64))
         self.bidders[number] = BidderProcess(setup, self.store, Meter(self._meters, number), self.clock, random)

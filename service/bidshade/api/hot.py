@@ -189,7 +189,7 @@ class HotRoutes:
         if visit.robot is Robot.PREFETCH:
             # A browser would keep a redirect's target for the real click, even with `no-store`. It drops an error.
             return 503, click_pages.PREFETCH_DECLINED
-        landing_page = self._process.snapshot.ads.landing_pages.get(visit.ad_key)
+        landing_page = self._process.landing_pages.get(visit.ad_key)
         if landing_page is None:
             return 404, click_pages.UNAVAILABLE
         return 302, landing_page.encode()

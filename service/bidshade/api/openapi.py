@@ -60,6 +60,11 @@ def _add_notices(paths: Json) -> None:
         responses = {"302" if path == "/click" else "204": {"description": "Stored"}}
         notice = {"summary": f"A {path[1:]} notice", "parameters": parameters, "responses": responses}
         paths[path] = {"get": notice, "post": notice}
+    # GET and POST share this description.
+    paths["/click"]["get"]["responses"] |= {
+        "404": {"description": "A page that says that the ad is gone"},
+        "503": {"description": "A prefetch, which is declined"},
+    }
 
 
 def _add_campaign(schemas: Json) -> None:

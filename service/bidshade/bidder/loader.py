@@ -14,6 +14,7 @@ from bidshade.errors import InputError
 from bidshade.store import campaigns, releases
 from bidshade.store.connection import Store
 from bidshade.store.fleet import Fleet
+from bidshade.store.landing_pages import LandingPages
 from bidshade.telemetry import Counter
 
 _log = logging.getLogger(__name__)
@@ -28,6 +29,7 @@ class SnapshotLoader:
         store: Store,
         clock: Clock,
         public_url: str,
+        landing_pages: LandingPages,
         leases: BudgetLeases,
         exploration: ExplorationLeases,
         load_failures: Counter,
@@ -36,6 +38,7 @@ class SnapshotLoader:
         self._store = store
         self._clock = clock
         self._public_url = public_url
+        self._landing_pages = landing_pages
         self._leases = leases
         self._exploration = exploration
         self._load_failures = load_failures
@@ -80,8 +83,11 @@ class SnapshotLoader:
             self._parsed = {text: known.get(text) or Campaign.model_validate_json(text) for text in definitions}
             return self.snapshot.with_campaigns(list(self._parsed.values()), self._public_url)
 
-        self._swap_in(await asyncio.to_thread(build), fleet)
+        snapshot = await asyncio.to_thread(build)
+        await self._landing_pages.load(self._store, snapshot.ads.campaigns)
+        self._swap_in(snapshot, fleet)
         await self._leases.refill()
+        await self._landing_pages.save_copy()
         self._campaigns_version = fleet.campaigns_version
 
     def _swap_in(self, snapshot: Snapshot, fleet: Fleet) -> None:

@@ -22,9 +22,11 @@ from bidshade.notices.intake import NoticeIntake
 from bidshade.notices.reader import NoticeReader
 from bidshade.notices.writer import NoticeWriter
 from bidshade.openrtb.tokens import Signer
-from bidshade.store import campaigns, identity
+from bidshade.store import identity
+from bidshade.store.campaign_file import apply_file
 from bidshade.store.connection import UNAVAILABLE, Store
 from bidshade.store.jobs import Job
+from bidshade.store.landing_pages import LandingPages
 from bidshade.store.spool import Spool
 from bidshade.telemetry import Meter
 
@@ -41,7 +43,8 @@ class BidderProcess:
         self.clock = clock
         self.secrets = identity.read_secrets(setup.data_dir)
         self.counters = BidCounters(meter, settings)
-        self._must_apply_file = setup.has_config_file
+        self.landing_pages = LandingPages(setup.data_dir)
+        self._unapplied_file_changed_at = setup.config_changed_at
         self._spool = Spool.create(setup.data_dir / "spool")
         self._tasks: list[asyncio.Task[None]] = []
         signer = Signer(self.secrets.signing_keys)
@@ -66,6 +69,7 @@ class BidderProcess:
             store=store,
             clock=clock,
             public_url=setup.public_url,
+            landing_pages=self.landing_pages,
             leases=self.leases,
             exploration=exploration,
             load_failures=self.counters.load_failures,
@@ -156,10 +160,11 @@ class BidderProcess:
         self._tasks.append(task)
 
     async def _follow(self) -> None:
-        if self._must_apply_file:
+        changed_at = self._unapplied_file_changed_at
+        if changed_at is not None:
             await identity.claim(self.store, self.settings.currency)
-            await campaigns.apply_file(self.store, self.settings.campaigns)
-            self._must_apply_file = False
+            await apply_file(self.store, self.settings.campaigns, changed_at=changed_at, now=self.clock.time())
+            self._unapplied_file_changed_at = None
             await self._heartbeat.beat()
         if self._heartbeat.fleet:
             await self._loader.follow(self._heartbeat.fleet)

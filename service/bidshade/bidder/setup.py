@@ -9,7 +9,7 @@ from bidshade.campaigns.campaign import Configuration
 @dataclass(frozen=True, kw_only=True)
 class BidderSetup:
     settings: Configuration
-    has_config_file: bool
-    """Without one, the campaigns that a file gave earlier stay as they are."""
+    config_changed_at: float | None
+    """When the configuration file was last written. Without one, the campaigns of an earlier file stay."""
     data_dir: Path
     public_url: str

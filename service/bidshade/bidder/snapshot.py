@@ -8,7 +8,7 @@ from bidshade.ad_choice.choice import Chooser
 from bidshade.ad_choice.clicks import ClickTable
 from bidshade.auction.money import MAX_CPM, to_micros
 from bidshade.budget.leases import FundedCampaign
-from bidshade.campaigns.ad_sets import NO_ADS, AdSet, union
+from bidshade.campaigns.ad_sets import NO_ADS, AdSet
 from bidshade.campaigns.campaign import Ad, Campaign
 from bidshade.campaigns.markup import Renderer
 from bidshade.config import Settings
@@ -56,10 +56,6 @@ class PreparedAds:
         self.listings = [Listing.of(ad, settings) for ad in ads]
         self.renderer = Renderer(settings, ads, public_url)
         self.campaigns_by_key = {ad.campaign_key: ad.campaign for ad in ads}
-        self.landing_pages = {ad.key: ad.creative.landing_page for ad in ads if ad.creative.landing_page}
-        self.unpaused = union(
-            self.catalog.campaign_sets[key] for key, campaign in self.campaigns_by_key.items() if not campaign.paused
-        )
 
 
 @dataclass(frozen=True, slots=True)

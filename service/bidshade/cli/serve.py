@@ -62,6 +62,9 @@ def serve(
     settings = options.load_configuration(config)
     endpoint = resolve(host, port)
     check_exposure(endpoint, settings)
+    config_path = options.config_path(config)
+    # Unlike the modification time, this moves when a backup is copied or renamed into place.
+    config_changed_at = config_path.stat().st_ctime if config_path else None
     with ExitStack() as stack:
         listener = stack.enter_context(listen(endpoint))
         options.prepare(data_dir)
@@ -72,7 +75,7 @@ def serve(
         address = url_of(listener)
         setup = BidderSetup(
             settings=settings,
-            has_config_file=options.config_path(config) is not None,
+            config_changed_at=config_changed_at,
             data_dir=data_dir,
             public_url=settings.public_url or address,
         )

@@ -1,37 +1,97 @@
-"""Campaign definitions. Between the file and the API, the last change wins."""
+"""The live campaigns in Redis: reading them, and changing them without losing a concurrent change."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
 
 from bidshade.campaigns.campaign import Campaign
 from bidshade.errors import InputError
-from bidshade.store import keys
+from bidshade.store import keys, landing_pages
 from bidshade.store.connection import Script, Store
 
 MAX_CAMPAIGNS = 10_000
-_CHANGE = Script(__package__, "campaigns")
-_KEYS = (keys.STATE, keys.CAMPAIGNS, keys.FILED_CAMPAIGNS)
+
+_COMMIT = Script(__package__, "campaigns")
+_COMMIT_KEYS = (
+    keys.STATE,
+    keys.CAMPAIGNS,
+    keys.FILED_CAMPAIGNS,
+    keys.SHELVED_CAMPAIGNS,
+    keys.APPLIED_FILE,
+    keys.RETIRED_LANDING_PAGES,
+)
 
 
-def _definition(campaign: Campaign | None) -> str:
+class Change(Struct, kw_only=True):
+    """What to store for one campaign. An empty text stands for no entry."""
+
+    id: str
+    expected: str
+    """The live definition as it was read."""
+    live: str
+    retired_pages: list[str]
+    filed: str = ""
+    """Only a change from the file writes it."""
+    shelved: str = ""
+
+    @classmethod
+    def of(cls, name: str, stored: str, campaign: Campaign | None) -> "Change":
+        retired_pages = landing_pages.retired(before=decode(stored), after=campaign)
+        return cls(id=name, expected=stored, live=encode(campaign), retired_pages=retired_pages)
+
+
+class FileChange(Struct, kw_only=True):
+    """The record of the applied file: as it was read, and as it shall be."""
+
+    expected: str
+    record: str
+
+
+def encode(campaign: Campaign | None) -> str:
     return campaign.model_dump_json(exclude_defaults=True) if campaign else ""
 
 
-async def apply_file(store: Store, campaigns: Iterable[Campaign]) -> None:
-    """Apply what changed in the file since it was last applied, so that a restart keeps the API's edits."""
-    before = {
-        name.decode(): text.decode() for name, text in (await store.one(("HGETALL", keys.FILED_CAMPAIGNS))).items()
-    }
-    after = {campaign.id: _definition(campaign) for campaign in campaigns}
-    pairs = ((name, before.get(name, ""), after.get(name, "")) for name in before | after)
-    await store.one(_CHANGE(_KEYS, from_file=True, changes=[pair for pair in pairs if pair[1] != pair[2]]))
+def decode(definition: str) -> Campaign | None:
+    return Campaign.model_validate_json(definition) if definition else None
+
+
+async def read(store: Store, name: str) -> Campaign | None:
+    return decode(await _read_definition(store, name))
+
+
+async def _read_definition(store: Store, name: str) -> str:
+    stored = await store.one(("HGET", keys.CAMPAIGNS, name))
+    return stored.decode() if stored else ""
+
+
+async def definitions(store: Store) -> list[bytes]:
+    """In the order of their ids. Parsing is left to the caller, which may have seen most of them."""
+    stored = await store.one(("HGETALL", keys.CAMPAIGNS))
+    return [stored[name] for name in sorted(stored)]
+
+
+async def read_all(store: Store) -> list[Campaign]:
+    return [Campaign.model_validate_json(text) for text in await definitions(store)]
+
+
+async def commit(store: Store, changes: Sequence[Change], file: FileChange | None = None) -> bool:
+    """False if another process was first. Nothing has changed then."""
+    call = _COMMIT(
+        _COMMIT_KEYS,
+        changes=changes,
+        file=file,
+        retired_page_seconds=landing_pages.RETIRED_SECONDS,
+        max_retired_pages=landing_pages.MAX_RETIRED,
+    )
+    return bool(await store.one(call))
 
 
 async def edit(store: Store, name: str, change: Callable[[Campaign | None], Campaign | None]) -> Campaign | None:
-    """Create, alter or remove one campaign, without losing a concurrent edit. Its ledger always stays."""
+    """Create, alter or remove one campaign. Its ledger always stays. After a race, `change` is called again."""
     while True:
-        stored = await store.one(("HGET", keys.CAMPAIGNS, name)) or b""
-        campaign = change(Campaign.model_validate_json(stored) if stored else None)
-        if await store.one(_CHANGE(_KEYS, changes=[(name, stored.decode(), _definition(campaign))])):
+        stored = await _read_definition(store, name)
+        campaign = change(decode(stored))
+        if await commit(store, [Change.of(name, stored, campaign)]):
             return campaign
 
 
@@ -44,18 +104,3 @@ async def put(store: Store, campaign: Campaign) -> None:
         return campaign
 
     await edit(store, campaign.id, replace)
-
-
-async def read(store: Store, name: str) -> Campaign | None:
-    stored = await store.one(("HGET", keys.CAMPAIGNS, name))
-    return Campaign.model_validate_json(stored) if stored else None
-
-
-async def definitions(store: Store) -> list[bytes]:
-    """In the order of their ids. Parsing is left to the caller, which may have seen most of them."""
-    stored = await store.one(("HGETALL", keys.CAMPAIGNS))
-    return [stored[name] for name in sorted(stored)]
-
-
-async def read_all(store: Store) -> list[Campaign]:
-    return [Campaign.model_validate_json(text) for text in await definitions(store)]

@@ -1,15 +1,43 @@
--- Change campaigns, each only if it is still as the caller read it. An empty definition means none.
-local state, campaigns, filed = KEYS[1], KEYS[2], KEYS[3]
-local checked = args.from_file and filed or campaigns
-local changes = 0
-for _, change in ipairs(args.changes) do
-  local id, expected, definition = unpack(change)
-  if (redis.call('HGET', checked, id) or '') == expected then
-    for _, hash in ipairs({campaigns, checked}) do
-      if definition == '' then redis.call('HDEL', hash, id) else redis.call('HSET', hash, id, definition) end
-    end
-    changes = changes + 1
+-- Change campaigns: all of them, or none if anything differs from what the caller read. Returns 1 or 0.
+-- An empty text stands for no entry. `args.file` is given only when the changes come from the configuration file.
+local state, live, filed, shelved, applied_file, retired_pages = unpack(KEYS)
+
+local function write(hash, id, text)
+  if text == '' then
+    redis.call('HDEL', hash, id)
+  else
+    redis.call('HSET', hash, id, text)
   end
 end
-if changes > 0 then redis.call('HINCRBY', state, 'campaigns', 1) end
-return changes
+
+local function is_as_read()
+  if args.file and (redis.call('GET', applied_file) or '') ~= args.file.expected then
+    return false
+  end
+  for _, change in ipairs(args.changes) do
+    if (redis.call('HGET', live, change.id) or '') ~= change.expected then
+      return false
+    end
+  end
+  return true
+end
+
+if not is_as_read() then return 0 end
+
+local now = tonumber(redis.call('TIME')[1])
+for _, change in ipairs(args.changes) do
+  write(live, change.id, change.live)
+  write(shelved, change.id, change.shelved)
+  if args.file then write(filed, change.id, change.filed) end
+  for _, page in ipairs(change.retired_pages) do
+    redis.call('ZADD', retired_pages, now, page)
+  end
+end
+if args.file then redis.call('SET', applied_file, args.file.record) end
+
+redis.call('ZREMRANGEBYSCORE', retired_pages, '-inf', now - args.retired_page_seconds)
+redis.call('ZREMRANGEBYRANK', retired_pages, 0, -args.max_retired_pages - 1)
+
+-- Every bidding process polls this number, and loads the campaigns when it moves.
+redis.call('HINCRBY', state, 'campaigns', 1)
+return 1
