@@ -40,7 +40,7 @@ def test_shell_examples_run(shared, service, page, expected):
 
 def test_exchange_example_is_a_valid_configuration():
     (example,) = blocks("connecting.md", "toml")
-    assert Configuration.model_validate(tomllib.loads(example)).window("acme") == 300
+    assert Configuration.model_validate(tomllib.loads(example)).exchanges["acme"].key_env == "ACME_KEY"
 
 
 def test_every_setting_is_documented():

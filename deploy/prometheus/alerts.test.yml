@@ -24,6 +24,33 @@ tests:
       - {expr: *firing, eval_time: 10m, exp_samples: []}
       - {expr: *firing, eval_time: 12m, exp_samples: [{labels: '{alertname="BidshadeTrafficSilent"}', value: 1}]}
 
+  - name: a few notices are always lost; a third is too many
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'bidshade_lost_notice_ratio{job="bidshade", instance="a", kind="x/app/video"}', values: 0.02x9 0.3x10}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 10m, exp_samples: []}
+      - {expr: *firing, eval_time: 16m, exp_samples: [{labels: '{alertname="BidshadeNoticesMissing"}', value: 1}]}
+
+  - name: an ad is dropped, and later accepted
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'bidshade_ad_dropped{job="bidshade", exchange="x", campaign="c", creative="a"}', values: 1x5 stale}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 3m, exp_samples: [{labels: '{alertname="BidshadeAdDropped"}', value: 1}]}
+      - {expr: *firing, eval_time: 8m, exp_samples: []}
+
+  - name: a clock falls behind
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'bidshade_clock_skew_seconds{job="bidshade", instance="a"}', values: 1x9 -60x10}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 10m, exp_samples: []}
+      - {expr: *firing, eval_time: 13m, exp_samples: [{labels: '{alertname="BidshadeClockSkewed"}', value: 1}]}
+
   - name: a stray bad token is not a changed signing key
     interval: 1m
     input_series:

@@ -14,6 +14,12 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "No notices come for {{ $labels.kind }}; wins may go uncharged."}
 
+      - alert: BidshadeNoticesMissing
+        expr: max by (job, kind) (bidshade_lost_notice_ratio) > 0.05
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Over 5% of the notices for {{ $labels.kind }} never arrive."}
+
       - alert: BidshadeNoticesRefused
         expr: |
           sum by (job) (rate(bidshade_requests_total{route="notice", status=~"4.."}[10m]))
@@ -42,7 +48,7 @@ groups:
             / sum by (job) (rate(bidshade_notices_total[15m])) > 0.05
         for: 15m
         labels: {severity: warning}
-        annotations: {summary: Over 5% of notices come after their window.}
+        annotations: {summary: Over 5% of notices come after they could be expected.}
 
       - alert: BidshadeExplorationOverBudget
         expr: max by (job) (bidshade_round_exploration_cost - bidshade_round_exploration_budget) > 0
@@ -76,6 +82,18 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations: {summary: Requests arrive and none gets a bid.}
+
+      - alert: BidshadeAdDropped
+        expr: max by (job, exchange, campaign, creative) (bidshade_ad_dropped) == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.exchange }} drops {{ $labels.campaign }}/{{ $labels.creative }} in silence."}
+
+      - alert: BidshadeClockSkewed
+        expr: abs(bidshade_clock_skew_seconds) > 10
+        for: 2m
+        labels: {severity: warning}
+        annotations: {summary: "The clock of {{ $labels.instance }} differs from Redis's."}
 
       - alert: BidshadeRequestsFailing
         expr: |

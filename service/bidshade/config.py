@@ -3,7 +3,7 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -14,6 +14,8 @@ from pydantic import (
     SecretStr,
     StringConstraints,
     ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
     model_validator,
 )
 
@@ -43,7 +45,7 @@ Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:-]*$"
 Currency = Annotated[str, StringConstraints(pattern=r"^[A-Za-z]{3}$", to_upper=True)]
 Cpm = Annotated[float, Field(ge=0.000001, le=MAX_CPM, strict=True)]
 Amount = Annotated[float, Field(ge=0, le=MAX_BUDGET, strict=True)]
-Seconds = Annotated[float, Field(gt=0, le=30 * 86400, strict=True)]
+Seconds = Annotated[float, Field(gt=0, le=30 * 86400)]
 WebAddress = Annotated[str, AfterValidator(_web_address)]
 
 ModelFamily = Literal["npdm", "pdm"]
@@ -56,6 +58,14 @@ class Section(BaseModel):
     """A misspelt key is an error, never a silent default."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _flag_is_no_number(cls, given: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        value = validate(given)
+        if isinstance(given, bool) and not isinstance(value, bool):
+            raise ValueError("must be a number, not true or false")
+        return value
 
 
 class Learning(Section):
@@ -80,7 +90,11 @@ class Exchange(Section):
     key_env: str | None = None
     """The environment variable that holds the key, to keep it out of the file."""
     auction: Literal["first", "second"] = "first"
-    billing: Literal["win", "bill"] = "win"
+    discounts: bool = False
+    """A first-price win may cost less than the bid, so the price in its notices is believed."""
+    billing: Literal["auto", "win", "bill"] = "auto"
+    """Which notice makes a win owed. With `auto`, bills do for each kind of traffic that is seen to send them."""
+    hold_for_lost_notices: bool = True
     notice_window_seconds: Seconds | None = None
     billing_deadline_seconds: Seconds = 3600
     seat: str | None = None

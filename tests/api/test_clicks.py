@@ -24,12 +24,13 @@ def test_robots_leave_the_bids_one_click_to_the_person(service):
     service.win(bid)
     link = click_path(bid)
 
-    prefetch = service.http.get(link, headers={"Sec-Purpose": "prefetch"})
+    assert destination(service.http.get(link, headers={"Purpose": "prefetch"})) == "https://example.com/mrec"
+    prefetch = service.http.get(link, headers={"Sec-Purpose": "prefetch", "Sec-Fetch-Mode": "navigate"})
     assert (prefetch.status_code, prefetch.headers["cache-control"]) == (503, "no-store")
     assert destination(service.http.head(link)) == "https://example.com/mrec"
     assert destination(service.http.get(link, headers={"User-Agent": "Googlebot/2.1"})) == "https://example.com/mrec"
-    for kind in ("prefetch", "head", "crawler"):
-        assert service.metric("bidshade_notice_anomalies_total", kind=kind) == 1
+    for kind, count in (("prefetch", 2), ("head", 1), ("crawler", 1)):
+        assert service.metric("bidshade_notice_anomalies_total", kind=kind) == count
 
     for repeats in (0, 1):
         assert destination(service.http.get(link)) == "https://example.com/mrec"

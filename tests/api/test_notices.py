@@ -16,13 +16,24 @@ CONFIG = f"""
 notice_window_seconds = 60
 rates = {{ EUR = 1.25 }}
 [exchanges.default]
+discounts = true
+[exchanges.plain]
+[exchanges.second]
+auction = "second"
+[exchanges.slow]
+notice_window_seconds = 0.5
+[exchanges.observed]
+billing_deadline_seconds = 1
 [exchanges.brief]
+discounts = true
 notice_window_seconds = 0.5
 [exchanges.biller]
+discounts = true
 billing = "bill"
 billing_deadline_seconds = 1
 [exchanges.google]
 google = true
+discounts = true
 price_encryption_key = "{base64.urlsafe_b64encode(ENCRYPTION).decode()}"
 price_integrity_key = "{base64.urlsafe_b64encode(INTEGRITY).decode()}"
 """
@@ -65,11 +76,47 @@ def test_billing_decides_the_amount_in_any_order(service, order):
     assert sale.books() == (0.75, 1)
 
 
-@pytest.mark.parametrize("price", ["", "${AUCTION_PRICE}", "$%7BAUCTION_PRICE%7D", "nan", "-1", "999"])
+@pytest.mark.parametrize("price", ["", "${AUCTION_PRICE}", "$%7BAUCTION_PRICE%7D", "nan", "-1", "0.00", "999"])
 def test_win_with_no_usable_price_is_charged_at_the_bid(service, price):
     sale = Sale(service)
     assert sale.notify("nurl", PRICE=price) == 204
     assert sale.books() == (sale.price, 1)
+
+
+@pytest.mark.parametrize(("path", "auction_type"), [("/bid/plain", 1), ("/bid/plain", 2), ("/bid/second", 1)])
+def test_first_price_win_costs_the_bid_whatever_its_notices_say(service, path, auction_type):
+    sale = Sale(service, path, at=auction_type)
+    differences = service.metric("bidshade_notice_anomalies_total", kind="below_bid")
+    assert sale.notify("burl", PRICE=0) == sale.notify("nurl", PRICE=1) == 204
+    assert sale.books() == (sale.price, 1)
+    assert service.metric("bidshade_notice_anomalies_total", kind="below_bid") == differences + 2
+
+
+def test_viewer_cannot_lower_a_second_price_by_calling_first(service):
+    sale = Sale(service, "/bid/second", at=2)
+    for price in (0.01, 1.25, 0.02):
+        sale.notify("burl", PRICE=price)
+    assert sale.books() == (1.25, 1)
+
+
+def test_unbilled_win_is_refunded_only_once_the_exchange_is_seen_to_bill(service):
+    unbilled, *others = [Sale(service, "/bid/observed") for _ in range(4)]
+    unbilled.notify("nurl")
+    for sale in others:
+        sale.notify("nurl")
+    time.sleep(2.5)
+    assert unbilled.books() == (unbilled.price, 1)
+    for sale in others:
+        sale.notify("burl")
+    wait_for(lambda: unbilled.books() == (0, 0))
+    assert [sale.books() for sale in others] == [(sale.price, 1) for sale in others]
+
+
+def test_money_is_held_for_imp_exp_until_the_delay_is_measured(service):
+    sale = Sale(service, "/bid/slow", imp={"exp": 6})
+    made = time.monotonic()
+    wait_for(lambda: service.campaign(sale.name)["reserved"] == 0 and time.monotonic() > made + 3)
+    assert time.monotonic() > made + 5.5
 
 
 def test_audit_spends_nothing_and_leaves_room_for_the_real_win(service):

@@ -1,39 +1,79 @@
 import itertools
+import math
 import time
 
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from bidshade.budget import ledger
-from bidshade.budget.ledger import Close, Fill, Releasable
+from bidshade.budget.days import CalendarDay
+from bidshade.budget.ledger import Close, Fill
+from bidshade.budget.release import KindRule, ReleaseRules
 from bidshade.store.events import NoticeKind, Posting
 
-DAY, LEASE, BID = 20_000, 5, 1000
+LEASE, BID, CLOSES = 5, 1000, 50
+SITE, APP = "x/site/banner", "x/app/video"
 WIN, BILL, LOSS = NoticeKind.WIN, NoticeKind.BILL, NoticeKind.LOSS
 CAMPAIGNS = itertools.count(1)
+FORGET_AT = int(time.time()) + 3600
+
+
+def day(number=20_000, hours_east=0):
+    start = 86400 * number - 3600 * hours_east
+    return CalendarDay(number, start, start + 86400)
+
+
+TODAY = day()
 
 
 class Books:
-    def __init__(self, store, budget=10**9, daily=False):
+    def __init__(self, store, budget=10**9, daily=None):
         self.store, self.campaign, self.budget, self.daily = store, next(CAMPAIGNS), budget, daily
 
-    def lease(self, fill=None, close=None, until=0, heard=None, day=DAY):
-        command = ledger.lease(self.campaign, day, Releasable(until, heard or {}), fill, close)
-        return ledger.read_lease(self.store(lambda store: store.one(command)))
+    def visit(self, fill=None, close=None, until=0, kinds=None, on=TODAY):
+        command = ledger.lease(self.campaign, on, ReleaseRules.of(until, kinds or {}, until), fill, close)
+        return ledger.read_grant(self.store(lambda store: store.one(command)))
 
-    def take(self, wanted, lease=LEASE, day=DAY):
-        return self.lease(Fill(lease, wanted, wanted, 100, str(self.budget), self.daily, 1), day=day)[0]
+    def take(self, wanted, lease=LEASE, on=TODAY):
+        fill = Fill(
+            lease=ledger.lease_name(lease),
+            wanted_nanos=wanted,
+            least_nanos=wanted,
+            deadline=100,
+            budget_nanos=str(self.budget),
+            daily_budget_nanos=self.daily,
+            now=1,
+        )
+        return self.visit(fill, on=on).nanos
+
+    def close(self, used):
+        return self.visit(close=Close(lease=ledger.lease_name(LEASE), used_nanos=used, last_closes=CLOSES)).balance
 
     def post(self, *notices, bill_by=0, late=False):
-        forget_at = int(time.time()) + 600
         postings = [
-            Posting(kind, self.campaign, LEASE << 16 | number, DAY, BID, amount, late, bill_by, forget_at)
+            Posting(
+                kind=kind,
+                campaign=self.campaign,
+                bid_id=LEASE << 16 | number,
+                day=TODAY.number,
+                reserved_nanos=BID,
+                amount_nanos=amount,
+                late=late,
+                bill_by=bill_by,
+                forget_at=FORGET_AT,
+                traffic=SITE,
+                closes=CLOSES,
+            )
             for kind, number, amount in notices
         ]
         self.store(lambda store: ledger.post(store, postings, time.time()))
 
-    def balance(self, **settled):
-        return self.lease(**settled)[1]
+    def balance(self, **rules):
+        return self.visit(**rules).balance
+
+
+def bills_decide(**more):
+    return {SITE: KindRule(through=0, billed_through=math.inf, **more)}
 
 
 def test_leases_never_pass_the_budget_even_beyond_53_bits(store):
@@ -49,14 +89,22 @@ def test_lease_that_is_asked_for_twice_is_granted_once(store):
 
 def test_daily_budget_starts_afresh_while_the_total_does_not(store):
     books = Books(store, budget=150, daily="100")
-    assert [books.take(100, 1), books.take(100, 2), books.take(100, 3, DAY + 1)] == [100, 0, 50]
+    assert [books.take(100, 1), books.take(100, 2), books.take(100, 3, day(20_001))] == [100, 0, 50]
+
+
+def test_change_of_time_zone_grants_no_second_daily_budget(store):
+    books = Books(store, daily="100")
+    assert books.take(100, 1) == 100
+    already_tomorrow, still_yesterday = day(20_001, hours_east=13), day(19_999, hours_east=-11)
+    assert books.take(100, 2, already_tomorrow) == books.take(100, 3, still_yesterday) == 0
+    assert books.take(100, 4, day(20_002, hours_east=13)) == 100
 
 
 def test_closing_returns_what_is_unused_once_and_the_rest_waits_for_the_window(store):
     books = Books(store)
     books.take(5 * BID)
     for _ in range(2):
-        assert books.lease(close=Close(LEASE, 2 * BID, 50))[1].reserved == 2 * BID
+        assert books.close({SITE: 2 * BID}).reserved == 2 * BID
     assert [books.balance(until=until).reserved for until in (49, 50)] == [2 * BID, 0]
 
 
@@ -71,21 +119,50 @@ def test_dead_holders_remainder_is_reclaimed_at_its_deadline(store):
 def test_unbilled_win_is_refunded_and_a_later_bill_charges_it_again(store):
     books = Books(store)
     books.post((WIN, 0, 800), (WIN, 1, -1), (BILL, 1, -1), bill_by=200)
-    assert books.balance(until=199).spent == 1800
-    assert books.balance(until=200)[:3] == (1000, 0, 1)
+    assert books.balance(until=199, kinds=bills_decide()).spent == 1800
+    balance = books.balance(until=200, kinds=bills_decide())
+    assert (balance.spent, balance.wins, balance.refunded) == (1000, 1, 800)
     books.post((BILL, 0, -1), (BILL, 0, -1), bill_by=200, late=True)
-    assert books.balance(until=900)[:4] == (1800, 0, 2, 800)
+    balance = books.balance(until=900, kinds=bills_decide())
+    assert (balance.spent, balance.wins, balance.late) == (1800, 2, 800)
 
 
-def test_kept_reservations_outlive_their_lease_until_their_kind_is_heard(store):
+def test_win_stands_where_no_bills_are_seen_and_is_charged_once_if_one_comes(store):
     books = Books(store)
-    books.take(5 * BID)
-    store(lambda s: s.run([ledger.keep(books.campaign, LEASE, "x/site/banner", 0, 72, 2 * BID, 70)] * 2))
-    assert books.balance(until=500, heard={"x/site/banner": 60, "x/app/banner": 400}).reserved == 2 * BID
-    assert books.balance(until=500, heard={"x/site/banner": 400}).reserved == 0
+    books.post((WIN, 0, -1), bill_by=200)
+    assert books.balance(until=300).spent == BID
+    books.post((BILL, 0, -1), bill_by=200)
+    assert books.balance(until=900, kinds=bills_decide()).spent == BID
 
 
-NOTICES = st.tuples(st.sampled_from([WIN, BILL, LOSS]), st.integers(0, 3), st.sampled_from([-1, 0, 400, BID]))
+def test_each_kind_of_traffic_holds_its_money_for_its_own_time(store):
+    books = Books(store)
+    books.take(9 * BID)
+    books.post((WIN, 0, -1))
+    books.close({SITE: 2 * BID, APP: 4 * BID})
+    held = [books.balance(until=500, kinds={APP: KindRule(through=through)}).reserved for through in (49, 50)]
+    assert held == [4 * BID, 0]
+
+
+def test_money_held_for_lost_notices_cannot_be_leased_and_gives_way_to_a_late_one(store):
+    books = Books(store, budget=4 * BID)
+    books.take(4 * BID)
+    books.post((WIN, 0, -1), (WIN, 1, -1))
+    books.close({SITE: 4 * BID})
+    assert books.balance(until=500, kinds={SITE: KindRule(through=500, unseen_per_charge=0.5)}).unseen == BID
+    assert books.take(4 * BID, lease=6) == BID
+    books.post((WIN, 2, -1), late=True)
+    assert (books.balance().spent, books.balance().unseen) == (3 * BID, 0)
+
+
+def test_refund_stays_held_as_far_as_bills_are_lost(store):
+    books = Books(store)
+    books.post((WIN, 0, -1), bill_by=200)
+    balance = books.balance(until=200, kinds=bills_decide(owed_per_unbilled=0.25))
+    assert (balance.spent, balance.unseen) == (0, 250)
+
+
+NOTICES = st.tuples(st.sampled_from([WIN, BILL, LOSS]), st.integers(0, 3), st.sampled_from([-1, 1, 400, BID]))
 
 
 @settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -94,12 +171,17 @@ def test_any_order_of_notices_charges_each_impression_once(store, notices):
     books = Books(store)
     books.take(4 * BID)
     books.post(*notices)
+    once = books.balance()
     books.post(*notices)
+    assert books.balance() == once
     charges, billed = {}, set()
     for kind, number, amount in notices:
-        if kind != LOSS and (number not in charges or (kind == BILL and number not in billed)):
+        if kind == LOSS or (kind == WIN and number in billed):
+            continue
+        if number not in charges or (kind == BILL and number not in billed):
             charges[number] = charges.get(number, BID) if amount < 0 else amount
-            billed |= {number} if kind == BILL else set()
+        charges[number] = max(charges[number], amount)
+        billed |= {number} if kind == BILL else set()
     balance = books.balance()
     assert (balance.spent, balance.wins) == (sum(charges.values()), len(charges))
     assert balance.reserved >= BID * (4 - len({number for _, number, _ in notices}))

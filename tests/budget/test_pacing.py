@@ -3,10 +3,12 @@ from datetime import UTC, datetime
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import structs
 
 from benchmarks.pacing import TRAFFIC, Market
 from bidshade.auction.money import NANOS
-from bidshade.budget.pacing import budget_day, pace
+from bidshade.budget.days import calendar_day
+from bidshade.budget.pacing import pace
 from bidshade.campaigns.campaign import Campaign
 
 DAY = 86400
@@ -19,7 +21,7 @@ def campaign(**keys):
 
 def test_a_budget_day_follows_the_zone_through_a_clock_change():
     now = datetime(2027, 3, 15, 3, tzinfo=UTC).timestamp()
-    day, start, end = budget_day(campaign(timezone="America/New_York"), now)
+    day, start, end = structs.astuple(calendar_day(campaign(timezone="America/New_York"), now))
     assert (day, end - now, end - start) == (now // DAY - 1, 3600, 23 * 3600)
 
 

@@ -7,6 +7,7 @@ from tests.targeting.varied import CLICK_TOKEN, CONFIGURATION, TOKEN, answer
 BASE = "https://bidder.example.com"
 WIN = f"{BASE}/win?t={TOKEN}&p=${{AUCTION_PRICE}}&m=${{AUCTION_MIN_TO_WIN}}"
 BILL = f"{BASE}/bill?t={TOKEN}&p=${{AUCTION_PRICE}}"
+AD_BILL = BILL + "&ad"
 CLICK = f"{BASE}/click?t={CLICK_TOKEN}"
 BANNER = {"banner": {"w": 300, "h": 250}}
 
@@ -25,7 +26,7 @@ def test_a_response_has_what_prebid_needs_and_nothing_of_the_value():
         "nurl": WIN,
         "burl": BILL,
         "lurl": f"{BASE}/loss?t={TOKEN}&l=${{AUCTION_LOSS}}&m=${{AUCTION_MIN_TO_WIN}}",
-        "adm": f'<a href="{CLICK}"><img src="https://example.com/a.png"></a><img src="{BILL}">',
+        "adm": f'<a href="{CLICK}"><img src="https://example.com/a.png"></a><img src="{AD_BILL}">',
         "exp": 120,
         "cid": "display",
         "crid": "mrec",
@@ -53,7 +54,7 @@ def test_google_gets_the_token_for_its_feedback():
 def test_urls_survive_in_vast_with_and_without_cdata():
     bid = first_bid({"video": {"protocols": [3]}})
     vast = ElementTree.fromstring(bid["adm"])
-    assert [event.text for event in vast.findall(".//{*}Impression")] == [BILL, WIN]
+    assert [event.text for event in vast.findall(".//{*}Impression")] == [AD_BILL, WIN]
     assert vast.findtext(".//{*}ClickThrough") == CLICK
     assert (bid["mtype"], bid["dur"], bid["protocol"]) == (2, 15, 3)
 
@@ -68,11 +69,11 @@ def test_native_markup_follows_each_requests_ids_and_version():
     assert json.loads(first_bid({"native": {"request": json.dumps(new)}})["adm"]) == {
         "assets": filled,
         "link": {"url": CLICK},
-        "eventtrackers": [{"event": 1, "method": 1, "url": BILL}],
+        "eventtrackers": [{"event": 1, "method": 1, "url": AD_BILL}],
     }
     old = {"native": {"assets": assets[:1]}}
     assert json.loads(first_bid({"native": {"request": json.dumps(old)}})["adm"]) == {
-        "native": {"assets": filled[:1], "link": {"url": CLICK}, "imptrackers": [BILL]}
+        "native": {"assets": filled[:1], "link": {"url": CLICK}, "imptrackers": [AD_BILL]}
     }
 
 

@@ -14,8 +14,8 @@ from tests.deployment import API_TOKEN, bid_request, campaign_toml, run, wait_fo
     [
         ("round_second = 5", "round_second: unknown key"),
         (campaign_toml(budget=-1), "campaigns[0].budget: Input should be greater than or equal to 0"),
-        ("round_seconds = true", "round_seconds: Input should be a valid number"),
-        ("notice_window_seconds = true", "notice_window_seconds: Input should be a valid number"),
+        ("round_seconds = true", "round_seconds: must be a number, not true or false"),
+        ("partitions = true", "partitions: must be a number, not true or false"),
         ("currency = ", "Invalid value"),
         ('[exchanges.x]\nkey = "too short"', "exchanges.x.key"),
     ],

@@ -48,7 +48,9 @@ def _configuration(caps, fixed_exploration):
     text = f"round_seconds = 2\nnotice_window_seconds = {WINDOW_SECONDS}\n"
     if fixed_exploration:
         text += f"[learning]\nexploration_budget = {FIXED_EXPLORATION_NANOS / 1e9}\n"
-    text += f'[exchanges.wins]\n[exchanges.bills]\nbilling = "bill"\nbilling_deadline_seconds = {WINDOW_SECONDS}\n'
+    # These exchanges leave out some notices on purpose, and none that would go uncharged.
+    terms = f"discounts = true\nhold_for_lost_notices = false\nbilling_deadline_seconds = {WINDOW_SECONDS}\n"
+    text += f'[exchanges.wins]\nbilling = "win"\n{terms}[exchanges.bills]\nbilling = "bill"\n{terms}'
     for cap in caps:
         text += _campaign(cap.name, timezone=zone, **{"daily_budget" if cap.daily else "budget": cap.nanos / 1e9})
     return text + _campaign(UNCAPPED)
@@ -143,6 +145,7 @@ class Rig:
             "spooled notices": any(any(folder.glob("spool/*/*.notices")) for folder in self.folders),
             "dead bidders": self.client.hlen(keys.BIDDERS) > sum(_BIDDERS),
             "joins": any(self.client.exists(keys.partition(number, "due")) for number in _PARTITIONS),
+            "parked joins": any(self.client.exists(keys.partition(number, "parked")) for number in _PARTITIONS),
             "archiving": self._archived_rows() < self.hosts[0].status()["archived"],
             "learning": not self._has_learned_all(),
         }

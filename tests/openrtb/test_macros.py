@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from bidshade.errors import InputError
 from bidshade.openrtb.google import PriceKeys
-from bidshade.openrtb.losses import Evidence, evidence
+from bidshade.openrtb.losses import LossMeaning, meaning_of
 from bidshade.openrtb.macros import is_audit, read_loss_code, read_price, read_quantity
 
 # The example that Google publishes.
@@ -72,6 +72,6 @@ def test_quantities_codes_and_audits():
 
 
 def test_only_a_loss_on_price_is_evidence_of_price():
-    assert evidence(0) is Evidence.WON
-    assert {evidence(code, (1001,)) for code in (100, 101, 102, 1001)} == {Evidence.OUTBID}
-    assert {evidence(code, (1001,)) for code in (None, 1, 2, 103, 104, 200, 209, 1002)} == {Evidence.NONE}
+    assert meaning_of(0) is LossMeaning.WON
+    assert {meaning_of(code, (1001,)) for code in (100, 101, 102, 1001)} == {LossMeaning.OUTBID}
+    assert {meaning_of(code, (1001,)) for code in (None, 1, 2, 103, 104, 200, 209, 1002)} == {LossMeaning.NONE}

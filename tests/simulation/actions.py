@@ -34,6 +34,15 @@ def change_exchange(**attributes):
     return action
 
 
+def set_clock(error_seconds):
+    """The machine's clock is this far ahead from now on."""
+
+    async def action(simulation):
+        simulation.service.clock.error_seconds = error_seconds
+
+    return action
+
+
 def note_status(name):
     """Keep the service's status as of now in `books.notes`."""
 

@@ -32,9 +32,12 @@ START = datetime(2026, 3, 2, tzinfo=UTC).timestamp()
 class SimulatedClock(Clock):
     def __init__(self):
         self.seconds = 0.0
+        self.error_seconds = 0
+        """How far the system's clock is ahead."""
+        super().__init__()
 
-    def time(self):
-        return START + self.seconds
+    def system_time(self):
+        return START + self.seconds + self.error_seconds
 
     def monotonic(self):
         return self.seconds

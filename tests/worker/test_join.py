@@ -2,15 +2,17 @@ import polars as pl
 import pytest
 
 from bidshade.auction.labels import UNBOUNDED
+from bidshade.config import Settings
 from bidshade.notices.callbacks import silence
 from bidshade.notices.callbacks.health import CallbackHealth
+from bidshade.notices.callbacks.history import JoinHistory, NoticeHistory, SilentRun
 from bidshade.openrtb import tokens
 from bidshade.openrtb.tokens import Click
 from bidshade.store import archive, events
 from bidshade.store.events import Mode, Outcome, Record, Verdict
 from bidshade.store.fleet import NoticeGap
-from bidshade.store.streams import EventBatch
-from bidshade.worker import archive_rows, join, labels, totals, training_batches
+from bidshade.store.streams import Due, EventBatch
+from bidshade.worker import archive_rows, join, labels, parking, totals, training_batches
 
 KIND, START = "x/site/banner", 1_800_000_000
 
@@ -24,14 +26,20 @@ def outcome(verdict, number=1, to_beat=-1, paid=-1, late=False, **fields):
     return Outcome(number, verdict, 400, to_beat, paid, late, **{"campaign": 7} | fields)
 
 
-def matched(records, outcomes=()):
+def due(records, outcomes=(), parked_from=None):
     # Outcomes come first: a notice may be ahead of its record.
     parts = ((b"outcomes", list(outcomes)), (b"bids", records))
-    return join.match([EventBatch(b"1", START + 60, kind, events.pack(part)) for kind, part in parts])
+    return Due([EventBatch(b"1", START + 60, kind, events.pack(part)) for kind, part in parts], 0, parked_from or {})
 
 
-def labelled(records, outcomes=(), kinds=(), gaps=()):
-    return labels.label(silence.mark_unheard(matched(records, outcomes).decisions, kinds), gaps)
+def matched(records, outcomes=()):
+    ready, _ = parking.sort_out(due(records, outcomes), START + 60, graces={})
+    return join.match(ready)
+
+
+def labelled(records, outcomes=(), kinds=None, gaps=()):
+    decisions = labels.mark_gaps(matched(records, outcomes).decisions, gaps, graces={}).with_columns(dropped=False)
+    return labels.label(silence.mark_unheard(decisions, kinds or {}))
 
 
 def taught(decisions, strays=(), most=10_000):
@@ -71,10 +79,31 @@ def test_nothing_is_learned_from_a_window_that_overlaps_an_outage():
     assert list(zip(rows.low, rows.high, strict=True)) == [(0, UNBOUNDED), (0, UNBOUNDED), (400, UNBOUNDED)]
 
 
-def test_silence_of_suspect_traffic_is_no_loss():
-    kinds = [CallbackHealth(KIND, START + 5, 0, True, False, False)]
-    bids = [record(1), record(2, time=9), record(3, time=10, exchange="y")]
-    assert labelled(bids, kinds=kinds)["outcome"].to_list() == ["silent", "unheard", "silent"]
+@pytest.mark.parametrize(("won_through", "expected"), [(START + 59, "unheard"), (START + 60, "silent")])
+def test_long_silence_is_no_loss_unless_a_later_bid_has_won(won_through, expected):
+    joins = JoinHistory(since_win=SilentRun(expected_wins=25, first=START + 60, last=START + 60))
+    kinds = {KIND: CallbackHealth(KIND, Settings(), NoticeHistory(won_through=won_through), joins, START + 99)}
+    assert labelled([record(1), record(2, exchange="y")], kinds=kinds)["outcome"].to_list() == [expected, "silent"]
+
+
+def test_slow_traffic_is_parked_with_its_notices_while_the_rest_is_joined():
+    outcomes = [outcome(Verdict.WON, 1, traffic=KIND), outcome(Verdict.WON, 2, traffic="y/site/banner")]
+    ready, parked = parking.sort_out(due([record(1), record(2, exchange="y")], outcomes), START + 69, {KIND: 10})
+    assert [event.id for event in ready.records + ready.outcomes] == [2, 2]
+    assert [(batch.kind, events.unpack(batch.data)[0][0]) for batch in parked] == [(KIND, 1), (KIND, 1)]
+
+
+@pytest.mark.parametrize(("parked_from", "is_parked"), [(START + 60, True), (START + 61, False)])
+def test_notice_is_parked_only_if_its_bid_may_be(parked_from, is_parked):
+    late = due([], [outcome(Verdict.WON, traffic=KIND)], {KIND: parked_from})
+    ready, parked = parking.sort_out(late, START + 69, {KIND: 10})
+    assert (len(parked), len(ready.outcomes)) == (is_parked, not is_parked)
+
+
+def test_click_without_a_win_is_not_counted():
+    decisions = labelled([record(1)], [outcome(Verdict.CLICK, click=Click(5, 6, 0, 1.0))])
+    assert decisions["clicked"].to_list() == [False]
+    assert taught(decisions).ad_events.clicked.sum() == 0
 
 
 def test_break_in_the_callbacks_that_is_shorter_than_the_window_is_no_loss():

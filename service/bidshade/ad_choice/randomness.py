@@ -19,6 +19,15 @@ SECOND_SLOT_STREAMS = _STREAMS[SLOT_LIMIT:][::-1]
 """For a slot that draws twice: first between per-click and per-mille ads, then among the per-mille ads."""
 REQUEST_STREAM = SLOT_STREAMS[-1]
 """For a draw that all slots of a request share."""
+BACKOFF_STREAM = pow(_GOLDEN_RATIO_BITS, 1 + len(_STREAMS), PRIME)
+"""For whether an ad that is held back sits out."""
+STAND_IN_STREAM = pow(_GOLDEN_RATIO_BITS, 1000, PRIME)
+"""For the seed of the draw that replaces it."""
+
+
+def reseed(seed: int, stream: int) -> int:
+    """A seed whose draws are independent of the first one's."""
+    return seed * stream % PRIME
 
 
 def uniform(seed: int, stream: int) -> float:

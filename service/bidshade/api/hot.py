@@ -186,8 +186,8 @@ class HotRoutes:
 
     async def _click(self, scope: Scope, receive: Receive, headers: Headers) -> Reply:
         visit = await self._process.intake.take_click(_query(scope), headers, scope["method"])
-        if visit.robot is Robot.PREFETCH:
-            # A browser would keep a redirect's target for the real click, even with `no-store`. It drops an error.
+        if visit.robot is Robot.PREFETCH and headers.get(b"sec-fetch-mode") == b"navigate":
+            # A browser would keep this page for the real click, even with `no-store`. It drops an error.
             return 503, click_pages.PREFETCH_DECLINED
         landing_page = self._process.landing_pages.get(visit.ad_key)
         if landing_page is None:

@@ -9,6 +9,7 @@ from msgspec import Struct
 from bidshade.budget.bid_ids import UnleasedIds
 from bidshade.budget.leases import Reservation
 from bidshade.notices.callbacks.probes import Probes
+from bidshade.notices.callbacks.tally import TrafficByKind
 from bidshade.openrtb.nobid import NoBid
 from bidshade.openrtb.request import BidRequest, Imp
 from bidshade.openrtb.sellers import Seller
@@ -38,7 +39,9 @@ class CampaignFunds(Protocol):
     def funded_ads(self, window_seconds: float) -> int:
         """The set of ads whose campaign has money in hand."""
 
-    def reserve(self, campaign_key: int, window_seconds: float, cost_nanos: int, closes: int) -> Reservation | None:
+    def reserve(
+        self, campaign_key: int, window_seconds: float, kind: str, cost_nanos: int, closes: int
+    ) -> Reservation | None:
         """Hold the cost of a bid, if the campaign can pay it."""
 
 
@@ -49,6 +52,7 @@ class Budgets:
     campaigns: CampaignFunds
     exploration: Allowance
     probes: Probes
+    traffic: TrafficByKind
     unleased_ids: UnleasedIds
 
 

@@ -15,7 +15,7 @@ from bidshade.budget.bid_ids import UnleasedIds
 from bidshade.budget.exploration import ExplorationLeases
 from bidshade.budget.leases import BudgetLeases
 from bidshade.clock import Clock
-from bidshade.notices.callbacks.probes import Probes
+from bidshade.notices.callbacks.monitor import CallbackMonitor
 from bidshade.openrtb.nobid import NoBid
 from bidshade.store.events import MODE_NAMES, Record
 from bidshade.store.streams import Address
@@ -33,7 +33,7 @@ class Bidder:
         loader: SnapshotLoader,
         leases: BudgetLeases,
         exploration: ExplorationLeases,
-        probes: Probes,
+        callbacks: CallbackMonitor,
         records: RecordWriter,
         counters: BidCounters,
         clock: Clock,
@@ -46,7 +46,11 @@ class Bidder:
         self._clock = clock
         self._random = random
         self._budgets = Budgets(
-            campaigns=leases, exploration=exploration.allowance, probes=probes, unleased_ids=UnleasedIds(random)
+            campaigns=leases,
+            exploration=exploration.allowance,
+            probes=callbacks.probes,
+            traffic=callbacks.traffic,
+            unleased_ids=UnleasedIds(random),
         )
         self._seconds_a_request = 0.0
 

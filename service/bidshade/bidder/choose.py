@@ -5,16 +5,22 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from bidshade.ad_choice.chance import Choice
+from bidshade.ad_choice.randomness import BACKOFF_STREAM, STAND_IN_STREAM, reseed, uniform
 from bidshade.auction.money import cost_nanos
 from bidshade.bidder.auction import Auction, Refusal
 from bidshade.bidder.eligible import EligibleImp
+from bidshade.bidder.held_back import HeldBack
 from bidshade.bidder.snapshot import Listing, Snapshot
 from bidshade.campaigns.ad_sets import NO_ADS, AdSet, single, without
 from bidshade.notices.callbacks.probes import Probes
 from bidshade.openrtb import tokens
 from bidshade.openrtb.nobid import NoBid
 from bidshade.openrtb.request import Imp
-from bidshade.targeting.offer import Offer
+from bidshade.targeting.offer import Offer, Pricing
+
+_SECOND_PRICE = Pricing.VALUE
+_KEPT_SHARE_OF_PROBES = 0.5
+"""Probes are few, and must soon try another ad."""
 
 
 class ChosenAd(Struct, gc=False):
@@ -32,6 +38,11 @@ class ChosenAd(Struct, gc=False):
     """The lower of the value and the cap."""
     flags: int
     """For its token."""
+    kind: str
+    """Of traffic."""
+    had_alternative: bool
+    stand_in_for: int = 0
+    """The key of an ad that sat out."""
 
 
 def choose_ads(
@@ -45,10 +56,18 @@ def choose_ads(
             auction = entry.auction
             taken = NO_ADS
         ads = without(entry.ads, taken) if taken else entry.ads
-        ad = _choose(entry, ads, taken.bit_count(), snapshot)
+        ad = _choose(entry, ads, taken.bit_count(), auction.decision_id, snapshot)
         if ad is None:
             refusals.append(Refusal(auction, entry.imp, NoBid.FLOOR if ads else NoBid.NO_CAMPAIGN))
             continue
+
+        held_back = snapshot.held_back.get(auction.seller.name)
+        if held_back and ad.choice.ad_index in held_back.by_ad_index:
+            ad = _back_off(ad, entry, ads, held_back, probes, snapshot)
+            if ad is None:
+                refusals.append(Refusal(auction, entry.imp, NoBid.DROPPED_AD))
+                continue
+
         taken |= single(ad.choice.ad_index)
         if probes.kinds and not _passes_callback_rule(ad, probes):
             refusals.append(Refusal(auction, entry.imp, NoBid.SILENT_TRAFFIC))
@@ -57,7 +76,7 @@ def choose_ads(
     return chosen
 
 
-def _choose(entry: EligibleImp, ads: AdSet, place: int, snapshot: Snapshot) -> ChosenAd | None:
+def _choose(entry: EligibleImp, ads: AdSet, place: int, seed: int, snapshot: Snapshot) -> ChosenAd | None:
     """From the first offer that has an ad whose paced value and cap both reach the floor."""
     auction = entry.auction
     request = auction.request
@@ -65,7 +84,7 @@ def _choose(entry: EligibleImp, ads: AdSet, place: int, snapshot: Snapshot) -> C
     for offer in entry.offers:
         candidates = ads & offer.ads
         while candidates:
-            choice = snapshot.chooser.choose(candidates, page, offer.floor_micros, auction.decision_id, place)
+            choice = snapshot.chooser.choose(candidates, page, offer.floor_micros, seed, place)
             if choice is None:
                 break
             listing = snapshot.ads.listings[choice.ad_index]
@@ -73,9 +92,11 @@ def _choose(entry: EligibleImp, ads: AdSet, place: int, snapshot: Snapshot) -> C
                 candidates = without(candidates, snapshot.ads.catalog.campaign_sets[listing.campaign_key])
                 continue
             value_micros = int(choice.value_micros * snapshot.pace.get(listing.campaign_key, 1))
-            flags = tokens.TRAFFIC_CODES[request.channel, listing.media]
+            flags = traffic_code = tokens.TRAFFIC_CODES[request.channel, listing.media]
             if request.test:
                 flags |= tokens.TEST
+            if offer.pricing is not _SECOND_PRICE:
+                flags |= tokens.PAYS_THE_BID
             return ChosenAd(
                 auction=auction,
                 imp=entry.imp,
@@ -87,16 +108,42 @@ def _choose(entry: EligibleImp, ads: AdSet, place: int, snapshot: Snapshot) -> C
                 value_micros=value_micros,
                 limit_micros=min(value_micros, listing.cap_micros),
                 flags=flags,
+                kind=auction.seller.kinds[traffic_code],
+                had_alternative=ads.bit_count() > 1,
             )
     return None
+
+
+def _back_off(
+    ad: ChosenAd, entry: EligibleImp, ads: AdSet, held_back: HeldBack, probes: Probes, snapshot: Snapshot
+) -> ChosenAd | None:
+    """The ad on its share of the turns, and otherwise a stand-in. A doubted ad sits out only if there is one."""
+    backoff = held_back.by_ad_index[ad.choice.ad_index]
+    kept_share = backoff.kept_share
+    if ad.kind in probes.silent_kinds:
+        kept_share = min(kept_share, _KEPT_SHARE_OF_PROBES)
+    seed = ad.auction.decision_id + ad.place
+    if uniform(seed, BACKOFF_STREAM) < kept_share:
+        ad.choice = ad.choice._replace(probability=ad.choice.probability * kept_share)
+        return ad
+
+    seed = reseed(seed, STAND_IN_STREAM)
+    stand_in = _choose(entry, without(ads, held_back.ads), ad.place, seed, snapshot)
+    if stand_in is None and backoff.is_dropped:
+        stand_in = _choose(entry, without(ads, held_back.dropped), ad.place, seed, snapshot)
+    if stand_in is None:
+        return None if backoff.is_dropped else ad
+    probability = ad.choice.probability * (1 - kept_share) * stand_in.choice.probability
+    stand_in.choice = stand_in.choice._replace(probability=probability)
+    stand_in.stand_in_for = ad.listing.ad_key
+    return stand_in
 
 
 def _passes_callback_rule(ad: ChosenAd, probes: Probes) -> bool:
     """Make the bid a probe if one is due. Traffic whose notices have stopped gets no other bids."""
     if ad.flags & tokens.TEST:
         return True
-    kind = tokens.traffic_kind(ad.auction.seller.name, ad.flags)
-    if probes.take(kind, cost_nanos(ad.limit_micros, ad.offer.quantity)):
+    if probes.take(ad.kind, cost_nanos(ad.limit_micros, ad.offer.quantity)):
         ad.flags |= tokens.PROBE
         return True
-    return kind not in probes.silent_kinds
+    return ad.kind not in probes.silent_kinds

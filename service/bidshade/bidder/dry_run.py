@@ -1,9 +1,11 @@
 """The pipeline on what Redis holds, for `explain`. It only reads, and nothing is reserved or recorded."""
 
 import secrets
+from collections import defaultdict
 from dataclasses import dataclass, field
 from random import Random
 
+from bidshade.ad_choice.backoff import Backoff
 from bidshade.auction.money import to_nanos
 from bidshade.bidder import pipeline
 from bidshade.bidder.auction import Auction, Budgets
@@ -11,17 +13,19 @@ from bidshade.bidder.pipeline import BatchResult
 from bidshade.bidder.snapshot import Snapshot
 from bidshade.budget import ledger
 from bidshade.budget.bid_ids import UnleasedIds
+from bidshade.budget.days import calendar_day
 from bidshade.budget.leases import FundedCampaign, Reservation
 from bidshade.budget.ledger import Balance
-from bidshade.budget.pacing import budget_day, paces
+from bidshade.budget.pacing import paces
 from bidshade.campaigns.campaign import Campaign, Configuration, stable_key
 from bidshade.clock import Clock
 from bidshade.notices.callbacks import health
 from bidshade.notices.callbacks.probes import Probes
+from bidshade.notices.callbacks.tally import Traffic
 from bidshade.openrtb.nobid import NoBid
 from bidshade.openrtb.tokens import Signer
 from bidshade.shading.exploration.allowance import Allowance
-from bidshade.store import campaigns, fleet, releases
+from bidshade.store import backoffs, campaigns, fleet, releases
 from bidshade.store.connection import Store
 from bidshade.store.releases import Release
 
@@ -35,18 +39,20 @@ class StoredState:
     balances: dict[int, Balance] = field(default_factory=dict)
     paused: bool = False
     silent_kinds: set[str] = field(default_factory=set)
+    backoffs: list[Backoff] = field(default_factory=list)
 
 
 async def read_state(store: Store, settings: Configuration, now: float) -> StoredState:
     listed = await campaigns.read_all(store) or list(settings.campaigns)
     release = await releases.read(store)
-    kinds, _ = health.read(await store.one(health.look()))
+    kinds = await health.read(store, settings, now)
     return StoredState(
         campaigns=listed,
         release=release if release.header.round else None,
-        balances=await ledger.peek(store, {stable_key(each.id): budget_day(each, now).number for each in listed}),
+        balances=await ledger.peek(store, {stable_key(each.id): calendar_day(each, now) for each in listed}),
         paused=await fleet.is_paused(store),
-        silent_kinds={kind.name for kind in kinds if kind.silent},
+        silent_kinds={kind for kind, known in kinds.items() if known.gets_only_probes},
+        backoffs=await backoffs.read(store),
     )
 
 
@@ -62,7 +68,9 @@ class _UnspentBudgets:
     def funded_ads(self, window_seconds: float) -> int:
         return self._ads
 
-    def reserve(self, campaign_key: int, window_seconds: float, cost_nanos: int, closes: int) -> Reservation | None:
+    def reserve(
+        self, campaign_key: int, window_seconds: float, kind: str, cost_nanos: int, closes: int
+    ) -> Reservation | None:
         if cost_nanos > self._left[campaign_key]:
             return None
         self._left[campaign_key] -= cost_nanos
@@ -70,10 +78,10 @@ class _UnspentBudgets:
 
 
 def _left(campaign: Campaign, balance: Balance) -> int:
-    left = to_nanos(campaign.budget) - balance.spent
+    left = to_nanos(campaign.budget) - balance.owed
     if campaign.daily_budget is None:
         return left
-    return min(left, to_nanos(campaign.daily_budget) - balance.spent_today)
+    return min(left, to_nanos(campaign.daily_budget) - balance.owed_today)
 
 
 def dry_run(
@@ -84,6 +92,7 @@ def dry_run(
     snapshot = Snapshot.empty(settings, Signer([secrets.token_hex()])).with_campaigns(state.campaigns, public_url="")
     if state.release:
         snapshot = snapshot.with_release(state.release)
+    snapshot = snapshot.with_backoffs(state.backoffs)
     campaigns_by_key = snapshot.ads.campaigns_by_key
     balances = {key: state.balances.get(key, Balance()) for key in campaigns_by_key}
     snapshot = snapshot.at(now, paused=state.paused).with_pace(paces(campaigns_by_key, balances, now))
@@ -93,6 +102,7 @@ def dry_run(
         campaigns=_UnspentBudgets(snapshot.running_campaigns(), balances),
         exploration=Allowance(),
         probes=Probes(kinds=state.silent_kinds, silent_kinds=state.silent_kinds),
+        traffic=defaultdict(Traffic),
         unleased_ids=UnleasedIds(random),
     )
     return snapshot, pipeline.run([auction], snapshot, budgets, clock, random)

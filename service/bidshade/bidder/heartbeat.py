@@ -7,8 +7,9 @@ from math import inf
 from bidshade.bidder.record_writer import RecordWriter
 from bidshade.budget.exploration import ExplorationLeases
 from bidshade.budget.leases import BudgetLeases
-from bidshade.budget.ledger import Releasable
 from bidshade.clock import Clock
+from bidshade.config import Settings
+from bidshade.notices.callbacks import health
 from bidshade.notices.callbacks.monitor import CallbackMonitor
 from bidshade.notices.writer import NoticeWriter
 from bidshade.store import fleet
@@ -17,12 +18,13 @@ from bidshade.store.fleet import BidderReport, Fleet
 
 BUSY_SECONDS = 0.1
 _IDLE_SECONDS = 0.4
+_CALLBACKS_SECONDS = 0.2
 
 
 @dataclass(kw_only=True)
 class Heartbeat:
     name: str
-    partitions: int
+    settings: Settings
     store: Store
     clock: Clock
     notices: NoticeWriter
@@ -33,10 +35,11 @@ class Heartbeat:
     fleet: Fleet | None = None
     """The last answer."""
     _last_beat: float = -inf
+    _last_callbacks: float = -inf
     _beating: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def __post_init__(self) -> None:
-        self._listening_since = self.clock.time()
+        self._started = self.clock.monotonic()
 
     async def beat_if_due(self) -> None:
         has_news = self.exploration.has_news or self.callbacks.probes.wanted
@@ -49,24 +52,37 @@ class Heartbeat:
             report = BidderReport(
                 name=self.name,
                 lost_records=self.records.lost_records,
-                listening_since=self._listening_since,
-                stored_through=min(now, self.notices.stored_through, self.records.stored_through),
+                listening_since=now - (self.clock.monotonic() - self._started),
+                stored_through=min(self._waited_through(), self.notices.stored_through, self.records.stored_through),
                 notice_gap=self.notices.notice_gap,
                 leaving=leaving,
             )
+            with_callbacks = leaving or self.clock.monotonic() >= self._last_callbacks + _CALLBACKS_SECONDS
+            if with_callbacks:
+                # Silence is judged up to `stored_through`, so what was heard by then goes first.
+                await self.callbacks.report(self.store, now)
+
             allowance = self.exploration.allowance
-            # In this order: silence is judged up to `stored_through`, so what was heard by then goes first.
+            look = health.LOOK if with_callbacks else []
             commands = [
-                self.callbacks.report(now),
-                fleet.heartbeat(now, self.partitions, bidder=report),
+                fleet.heartbeat(now, self.settings.partitions, bidder=report),
+                *look,
                 *self.exploration.report(leaving=leaving),
             ]
-            callbacks_reply, fleet_reply, *_, grant = await self.store.run(commands)
+            fleet_reply, *replies, grant = await self.store.run(commands)
 
             self._last_beat = self.clock.monotonic()
             if self.notices.notice_gap is report.notice_gap:
                 self.notices.notice_gap = None
             allowance.granted += max(grant, 0)
-            self.callbacks.follow(callbacks_reply)
             self.fleet = fleet.read(fleet_reply)
-            self.leases.note_heartbeat(Releasable(self.fleet.releasable_through, self.callbacks.resumed))
+            self.callbacks.last_gap = self.fleet.last_gap
+            if with_callbacks:
+                self._last_callbacks = self._last_beat
+                self.callbacks.follow(replies[: len(look)], now)
+                rules = health.release_rules(self.callbacks.health.values(), self.fleet.releasable_through)
+                self.leases.note_heartbeat(rules)
+
+    def _waited_through(self) -> float:
+        waits = [known.wait_seconds for known in self.callbacks.health.values()]
+        return self.clock.earliest_time(waited_seconds=max(waits, default=0))

@@ -11,7 +11,7 @@ from bidshade.budget.pacing import paces
 from bidshade.campaigns.campaign import Campaign
 from bidshade.clock import Clock
 from bidshade.errors import InputError
-from bidshade.store import campaigns, releases
+from bidshade.store import backoffs, campaigns, releases
 from bidshade.store.connection import Store
 from bidshade.store.fleet import Fleet
 from bidshade.store.landing_pages import LandingPages
@@ -45,6 +45,7 @@ class SnapshotLoader:
         self._parsed: dict[bytes, Campaign] = {}
         self._round = 0
         self._campaigns_version: int | None = None
+        self._backoffs_version = 0
         self._last_paced = -inf
         self._following = asyncio.Lock()
 
@@ -58,6 +59,9 @@ class SnapshotLoader:
                 await self._load_round(fleet)
             if fleet.campaigns_version != self._campaigns_version:
                 await self._load_campaigns(fleet)
+            if fleet.backoffs_version != self._backoffs_version:
+                self.snapshot = self.snapshot.with_backoffs(await backoffs.read(self._store))
+                self._backoffs_version = fleet.backoffs_version
             self._swap_in(self.snapshot, fleet)
 
     async def _load_round(self, fleet: Fleet) -> None:
@@ -98,7 +102,8 @@ class SnapshotLoader:
         ads_changed = snapshot.ads is not before.ads or snapshot.running != before.running
         if ads_changed and not snapshot.settings.shadow:
             self._leases.follow(snapshot.running_campaigns())
-        if ads_changed or snapshot.chooser is not before.chooser or now >= self._last_paced + _PACING_SECONDS:
-            self._last_paced = now
+        monotonic = self._clock.monotonic()
+        if ads_changed or snapshot.chooser is not before.chooser or monotonic >= self._last_paced + _PACING_SECONDS:
+            self._last_paced = monotonic
             snapshot = snapshot.with_pace(paces(snapshot.ads.campaigns_by_key, self._leases.balances(), now))
         self.snapshot = snapshot

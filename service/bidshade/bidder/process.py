@@ -51,10 +51,17 @@ class BidderProcess:
 
         notice_counters = NoticeCounters(meter)
         self.callbacks = CallbackMonitor(settings)
-        self._notices = NoticeWriter(store, settings, self._spool, notice_counters, clock)
+        self._notices = NoticeWriter(
+            store=store,
+            settings=settings,
+            spool=self._spool,
+            callbacks=self.callbacks,
+            counters=notice_counters,
+            clock=clock,
+        )
         self.intake = NoticeIntake(
             signer=signer,
-            reader=NoticeReader(settings, notice_counters, self.callbacks),
+            reader=NoticeReader(settings, notice_counters, self.callbacks.traffic),
             writer=self._notices,
             counters=notice_counters,
             clock=clock,
@@ -78,7 +85,7 @@ class BidderProcess:
             loader=self._loader,
             leases=self.leases,
             exploration=exploration,
-            probes=self.callbacks.probes,
+            callbacks=self.callbacks,
             records=self._records,
             counters=self.counters,
             clock=clock,
@@ -86,7 +93,7 @@ class BidderProcess:
         )
         self._heartbeat = Heartbeat(
             name=self._spool.name,
-            partitions=settings.partitions,
+            settings=settings,
             store=store,
             clock=clock,
             notices=self._notices,

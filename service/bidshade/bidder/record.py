@@ -54,6 +54,8 @@ def record_bids(bids: Sequence[ReservedBid], snapshot: Snapshot, now: float) -> 
         record.choice_probability = choice.probability
         record.arm = choice.arm
         record.arm_probability = choice.arm_probability
+        record.had_alternative = ad.had_alternative
+        record.stand_in_for = ad.stand_in_for
         records.append(record)
     return records
 

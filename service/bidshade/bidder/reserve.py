@@ -12,10 +12,15 @@ from bidshade.bidder.price import Price, PricedAd
 from bidshade.bidder.snapshot import Snapshot
 from bidshade.budget.leases import Reservation
 from bidshade.config import Settings
+from bidshade.notices.callbacks import health
+from bidshade.notices.callbacks.tally import Traffic
 from bidshade.openrtb import tokens
 from bidshade.openrtb.nobid import NoBid
 from bidshade.openrtb.tokens import Token
 from bidshade.store.events import Mode
+
+_LONGEST_PROMISE_SECONDS = 86400
+"""A longer `imp.exp` counts as this."""
 
 
 class ReservedBid(Struct, gc=False):
@@ -34,11 +39,22 @@ def horizon_minutes(settings: Settings) -> int:
     return math.ceil(settings.token_horizon_seconds / 60)
 
 
+def _awaits_bill(billing: str, traffic: Traffic) -> bool:
+    return traffic.may_bill if billing == "auto" else billing == "bill"
+
+
+def _note_bid(traffic: Traffic, ad: ChosenAd, price: Price) -> None:
+    tally = traffic.tally
+    tally.expected_wins += price.win_probability
+    if ad.imp.exp > tally.promised_seconds:
+        tally.promised_seconds = min(ad.imp.exp, _LONGEST_PROMISE_SECONDS)
+
+
 def reserve_bids(
     priced: Sequence[PricedAd], snapshot: Snapshot, budgets: Budgets, now: float, refusals: list[Refusal]
 ) -> list[ReservedBid]:
     settings = snapshot.settings
-    horizon = horizon_minutes(settings)
+    least_horizon = horizon_minutes(settings)
     bids = []
     for entry in priced:
         ad, price = entry.ad, entry.price
@@ -52,12 +68,19 @@ def reserve_bids(
         else:
             campaign_key = ad.listing.campaign_key
             cost = 0 if ad.flags & tokens.TEST else cost_nanos(price.price_micros, ad.offer.quantity)
-            reservation = budgets.campaigns.reserve(campaign_key, seller.window_seconds, cost, closes)
+            reservation = budgets.campaigns.reserve(campaign_key, seller.window_seconds, ad.kind, cost, closes)
         if reservation is None:
             refusals.append(Refusal(ad.auction, ad.imp, budgets.campaigns.shortage))
             continue
+
+        traffic = budgets.traffic[ad.kind]
+        if campaign_key and not ad.flags & tokens.TEST:
+            _note_bid(traffic, ad, price)
+        horizon = max(least_horizon, traffic.horizon_minutes)
+        if ad.imp.exp:
+            horizon = max(horizon, health.horizon_minutes(min(ad.imp.exp, _LONGEST_PROMISE_SECONDS)))
         token = Token(
-            flags=ad.flags | tokens.BILLS if seller.settings.billing == "bill" else ad.flags,
+            flags=ad.flags | tokens.BILLS if _awaits_bill(seller.settings.billing, traffic) else ad.flags,
             closes=closes,
             horizon_minutes=horizon,
             id=reservation.bid_id,

@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from bidshade.ad_choice.backoff import Backoff
 from bidshade.ad_choice.choice import Chooser
 from bidshade.ad_choice.clicks import ClickTable
 from bidshade.auction.money import MAX_CPM, to_micros
+from bidshade.bidder.held_back import HeldBack, held_back_by_exchange
 from bidshade.budget.leases import FundedCampaign
 from bidshade.campaigns.ad_sets import NO_ADS, AdSet
 from bidshade.campaigns.campaign import Ad, Campaign
@@ -54,6 +56,7 @@ class PreparedAds:
         self.catalog = Catalog(settings, campaigns)
         ads = self.catalog.ads
         self.listings = [Listing.of(ad, settings) for ad in ads]
+        self.indexes_by_key = {ad.key: ad_index for ad_index, ad in enumerate(ads)}
         self.renderer = Renderer(settings, ads, public_url)
         self.campaigns_by_key = {ad.campaign_key: ad.campaign for ad in ads}
 
@@ -76,6 +79,9 @@ class Snapshot:
     """The ads that are neither paused nor outside their flight."""
     pace: Mapping[int, float] = field(default_factory=dict)
     """The factor on each campaign's values, where it is below 1."""
+    backoffs: Sequence[Backoff] = ()
+    held_back: Mapping[str, HeldBack] = field(default_factory=dict)
+    """The same, by exchange."""
 
     @classmethod
     def empty(cls, settings: Settings, signer: Signer, first_partition: int = 0) -> Self:
@@ -100,7 +106,10 @@ class Snapshot:
         """No ad runs until `at` says which do."""
         ads = PreparedAds(self.settings, campaigns, public_url)
         chooser = Chooser(ads.catalog.ads, self.clicks, self.settings.ads)
-        return replace(self, ads=ads, chooser=chooser, running=NO_ADS, pace={})
+        return replace(self, ads=ads, chooser=chooser, running=NO_ADS, pace={}).with_backoffs(self.backoffs)
+
+    def with_backoffs(self, backoffs: Sequence[Backoff]) -> Self:
+        return replace(self, backoffs=backoffs, held_back=held_back_by_exchange(backoffs, self.ads.indexes_by_key))
 
     def with_release(self, release: Release) -> Self:
         """Raises InputError if the release is unusable."""

@@ -1,4 +1,4 @@
-"""Each campaign's money: leases out, notices in. The rules are in `lua/lease.lua` and `lua/post.lua`.
+"""Each campaign's money: leases out, notices in. The rules are in `lua/`.
 
 Redis tracks reservations by lease, not by bid, so a silent loss costs it nothing.
 """
@@ -8,120 +8,161 @@ from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from bidshade.openrtb.tokens import BIDS_A_LEASE, SEQUENCE_BITS
+from msgspec import Struct
+
+from bidshade.budget.days import CalendarDay
+from bidshade.budget.release import ReleaseRules
+from bidshade.openrtb.tokens import BIDS_A_LEASE
 from bidshade.store import keys
 from bidshade.store.connection import Command, Script, Store
 from bidshade.store.events import Posting
+from bidshade.store.streams import LANES
 
-_LEASE, _POST, _KEEP = (Script(__package__, "ledger", name) for name in ("lease", "post", "keep"))
+_LEASE = Script(__package__, "ledger", "today", "upgrade", "release", "lease", library=LANES)
+_POST = Script(__package__, "ledger", "post", library=LANES)
+_PEEK = Script(__package__, "today", "peek", runs_when_full=False)
 
 
 class Posted(IntEnum):
-    REPEATED, FIRST, UNCOUNTED = range(3)
+    REPEATED = 0
+    FIRST = 1
+    UNCOUNTED = 2
+    """A click with no counted impression behind it."""
+    FIRST_BILL = 3
+    """For a bid that its win had already charged."""
 
 
 class Balance(NamedTuple):
     spent: int = 0
     reserved: int = 0
     """For open bids, and in leases."""
+    unseen: int = 0
+    """An estimate of what is owed for impressions whose notices were lost."""
     wins: int = 0
     late: int = 0
     refunded: int = 0
     spent_today: int = 0
+    unseen_today: int = 0
     started_today: int = 0
     idle: int = 0
     """The part of `reserved` that no bid holds; only `inspect` gives it."""
 
+    @property
+    def owed(self) -> int:
+        return self.spent + self.unseen
 
-class Releasable(NamedTuple):
-    """What may be freed: windows that closed by `until`, and kept reservations of the kinds `heard` since."""
-
-    until: float
-    heard: Mapping[str, float]
+    @property
+    def owed_today(self) -> int:
+        return self.spent_today + self.unseen_today
 
 
-class Fill(NamedTuple):
-    lease: int
+class Fill(Struct, kw_only=True):
+    lease: str
     wanted_nanos: int
     """The lease's total, not the increase."""
     least_nanos: int
     deadline: float
+    """When Redis may take the lease back, if its process has died."""
     budget_nanos: str
-    daily_budget_nanos: str | bool
+    daily_budget_nanos: str | None
     now: int
 
 
-class Close(NamedTuple):
-    lease: int
-    used_nanos: int
-    deadline: float
+class Close(Struct, kw_only=True):
+    lease: str
+    used_nanos: Mapping[str, int]
+    """By kind of traffic."""
+    last_closes: int
+
+
+class Grant(NamedTuple):
+    nanos: int
+    """The lease's total."""
+    day: int
+    """The budget day that its bids are charged to."""
+    balance: Balance
+
+
+def lease_name(lease_id: int) -> str:
+    return f"{lease_id:x}"
 
 
 def _keys(campaign: int) -> list[str]:
-    return [keys.ledger(campaign, part) for part in ("totals", "leases", "deadlines", "kept", "unbilled")]
+    return [keys.ledger(campaign, part) for part in ("totals", "leases", "deadlines", "waiting", "unbilled")]
 
 
-def _named(step: Fill | Close | None) -> Any:
-    return step and (f"{step.lease:x}", *step[1:])
+def _visit(campaign: int, day: CalendarDay, rules: ReleaseRules, **steps: Any) -> Command:
+    names = [*_keys(campaign), keys.ledger(campaign, "kept")]
+    return _LEASE(names, rules.packed, day=day, through=rules.through, **steps)
 
 
 def lease(
-    campaign: int, day: int, releasable: Releasable, fill: Fill | None = None, close: Close | None = None
+    campaign: int, day: CalendarDay, rules: ReleaseRules, fill: Fill | None = None, close: Close | None = None
 ) -> Command:
-    """With neither `fill` nor `close`, this only frees what is due and reads the balance."""
-    until, heard = releasable
-    return _LEASE(_keys(campaign), day=day, settled=until, heard=heard, fill=_named(fill), close=_named(close))
+    """The reply is for `read_grant`. With neither `fill` nor `close`, this only frees what is due."""
+    return _visit(campaign, day, rules, fill=fill, close=close)
 
 
-def inspect(campaign: int, day: int, releasable: Releasable, used: Mapping[int, int]) -> Command:
+def inspect(campaign: int, day: CalendarDay, rules: ReleaseRules, used: Mapping[str, int]) -> Command:
     """A balance with `idle`, given what the caller's own leases have used."""
-    own = {f"{lease_id:x}": nanos for lease_id, nanos in used.items()}
-    return _LEASE(_keys(campaign), day=day, settled=releasable.until, heard=releasable.heard, used=own)
+    return _visit(campaign, day, rules, used=used)
 
 
-def read_lease(reply: list[Any]) -> tuple[int, Balance]:
-    """The lease's total grant, and the campaign's balance."""
-    granted, idle, totals = reply
-    return granted, Balance(*(int(field or 0) for field in (*totals, idle)))
+def _balance(totals: Sequence[bytes | None], idle: int = 0) -> Balance:
+    return Balance(*(int(field or 0) for field in (*totals, idle)))
 
 
-async def peek(store: Store, days: Mapping[int, int]) -> dict[int, Balance]:
-    """The balances of these campaigns on these days. It frees nothing, and writes nothing."""
-    commands = [
-        ("HMGET", _keys(key)[0], "spent", "reserved", "wins", "late", "refunded", f"spent:{day}", f"started:{day}")
-        for key, day in days.items()
-    ]
-    replies = await store.run(commands)
-    return {key: Balance(*(int(field or 0) for field in reply)) for key, reply in zip(days, replies, strict=True)}
+def read_grant(reply: list[Any]) -> Grant:
+    nanos, day, idle, totals = reply
+    return Grant(nanos, day, _balance(totals, idle))
 
 
-def keep(campaign: int, lease: int, kind: str, partition: int, closes: int, amount_nanos: int, since: float) -> Command:
-    """For the lease's bids of one kind whose window closed in one second. Call it in the order of those seconds."""
-    source = f"{partition}:{kind}"
-    return _KEEP(
-        _keys(campaign), lease=f"{lease:x}", kind=kind, source=source, closes=closes, amount=amount_nanos, since=since
-    )
+async def peek(store: Store, days: Mapping[int, CalendarDay]) -> dict[int, Balance]:
+    """The balances of these campaigns. It frees nothing, and writes nothing."""
+    replies = await store.run([_PEEK([keys.ledger(campaign, "totals")], day=day) for campaign, day in days.items()])
+    return dict(zip(days, map(_balance, replies), strict=True))
+
+
+def _lease_group(lease_id: int, postings: Sequence[Posting], now: float) -> dict[str, Any]:
+    return {
+        "lease": lease_name(lease_id),
+        "day": postings[0].day,
+        "remember_seconds": int(max(posting.forget_at for posting in postings) - now),
+        "postings": [
+            (
+                posting.kind,
+                posting.bid_id % BIDS_A_LEASE,
+                posting.reserved_nanos,
+                posting.amount_nanos,
+                posting.late,
+                posting.bill_by,
+                posting.bills_outrank,
+                posting.forget_at,
+                posting.traffic,
+                posting.closes,
+            )
+            for posting in postings
+        ],
+    }
 
 
 async def post(store: Store, postings: Sequence[Posting], now: float) -> list[int]:
     """Apply notices, each at most once however often it is sent. Returns a `Posted` for each."""
     places: defaultdict[int, defaultdict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
     for place, posting in enumerate(postings):
-        places[posting.campaign][posting.bid_id >> SEQUENCE_BITS].append(place)
+        places[posting.campaign][posting.bid_id // BIDS_A_LEASE].append(place)
+
     commands = []
+    sent_order: list[int] = []
     for campaign, leases in places.items():
-        names, groups = _keys(campaign), []
-        for lease_id, group in leases.items():
-            names += [keys.ledger(campaign, f"{part}:{lease_id:x}") for part in ("marks", "amounts")]
-            first = postings[group[0]]
-            entries = [
-                (p.kind, p.bid_id % BIDS_A_LEASE, p.reserved_nanos, p.amount_nanos, p.late, p.bill_by)
-                for p in map(postings.__getitem__, group)
-            ]
-            groups.append((f"{lease_id:x}", first.day, int(first.forget_at - now), entries))
+        names = _keys(campaign)
+        groups = []
+        for lease_id, its_places in leases.items():
+            names += [keys.ledger(campaign, f"{part}:{lease_name(lease_id)}") for part in ("marks", "amounts")]
+            groups.append(_lease_group(lease_id, [postings[place] for place in its_places], now))
+            sent_order += its_places
         commands.append(_POST(names, groups=groups))
-    results = [0] * len(postings)
-    for leases, reply in zip(places.values(), await store.run(commands), strict=True):
-        for place, result in zip((place for group in leases.values() for place in group), reply, strict=True):
-            results[place] = result
-    return results
+
+    answers = [result for reply in await store.run(commands) for result in reply]
+    results = dict(zip(sent_order, answers, strict=True))
+    return [results[place] for place in range(len(postings))]

@@ -7,11 +7,9 @@ process agrees on it and a restart loses nothing.
 
 import math
 from collections.abc import Mapping
-from datetime import date, datetime, time, timedelta
-from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
 from bidshade.auction.money import to_nanos
+from bidshade.budget.days import calendar_day
 from bidshade.budget.ledger import Balance
 from bidshade.campaigns.campaign import Campaign
 
@@ -19,24 +17,6 @@ STIFFNESS = 4
 LEAD = 1.5
 """Spending may run ahead of the clock. On an even schedule, a budget is left over whenever traffic falls off."""
 LEAST_PACE = 0.001
-_EPOCH = date(1970, 1, 1)
-
-
-class BudgetDay(NamedTuple):
-    number: int
-    """Days since 1970, in the campaign's time zone."""
-    start: float
-    end: float
-
-
-def budget_day(campaign: Campaign, now: float) -> BudgetDay:
-    zone = ZoneInfo(campaign.timezone)
-    today = datetime.fromtimestamp(now, zone).date()
-    return BudgetDay(
-        number=(today - _EPOCH).days,
-        start=datetime.combine(today, time(), zone).timestamp(),
-        end=datetime.combine(today + timedelta(1), time(), zone).timestamp(),
-    )
 
 
 def pace(campaign: Campaign, now: float, spent_nanos: int, spent_today_nanos: int, started_today: float) -> float:
@@ -44,7 +24,7 @@ def pace(campaign: Campaign, now: float, spent_nanos: int, spent_today_nanos: in
     flight_start, flight_end = campaign.flight()
     if not campaign.pacing or (campaign.daily_budget is None and flight_end == math.inf):
         return 1.0
-    day = budget_day(campaign, now)
+    day = calendar_day(campaign, now)
     start = min(max(day.start, flight_start, started_today), now)
     end = min(day.end, flight_end)
     if now >= end:
@@ -70,7 +50,7 @@ def paces(campaigns: Mapping[int, Campaign], balances: Mapping[int, Balance], no
     """By campaign key, for those of `balances` that must slow down."""
     slowed = {}
     for key, balance in balances.items():
-        factor = pace(campaigns[key], now, balance.spent, balance.spent_today, balance.started_today or now)
+        factor = pace(campaigns[key], now, balance.owed, balance.owed_today, balance.started_today or now)
         # Two digits are enough, and a pace that stays the same keeps the chooser's caches.
         rounded = float(f"{factor:.2g}")
         if rounded < 1:

@@ -68,7 +68,8 @@ class Renderer:
             nurl=win_url,
             burl=bill_url,
             lurl=loss_url,
-            adm=template.fill(click_url, win_url, bill_url),
+            # A bill that the ad sends itself does not show that the exchange sends any.
+            adm=template.fill(click_url, win_url, f"{bill_url}&ad"),
             exp=terms.expiry_seconds,
             dealid=deal,
             ext=BidExtension(EventToken(token)) if terms.wants_feedback_token else None,

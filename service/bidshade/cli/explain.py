@@ -70,7 +70,7 @@ def explain(
     typer.echo(f"Model {model}; prices are CPM in {settings.currency}; exploration is left out.")
     for imp, reasons in zip(request.imp, snapshot.ads.catalog.explain(request, exchange), strict=True):
         typer.echo(f"\nImp {imp.id!r}")
-        _show_ads(snapshot, reasons)
+        _show_ads(snapshot, exchange, reasons)
         _show_outcome(imp, snapshot, result, now)
 
 
@@ -87,11 +87,13 @@ class _StoppedClock(Clock):
         return 0.0
 
 
-def _show_ads(snapshot: Snapshot, reasons: list[NoBid | None]) -> None:
+def _show_ads(snapshot: Snapshot, exchange: str, reasons: list[NoBid | None]) -> None:
+    dropped = {backoff.ad_key for backoff in snapshot.backoffs if backoff.is_dropped and backoff.exchange == exchange}
     groups = defaultdict(list)
     for ad, broken_rule in zip(snapshot.ads.catalog.ads, reasons, strict=True):
         reason = NoBid.PAUSED if ad.is_paused else broken_rule
-        groups[f"refused ({reason})" if reason else "eligible"].append(f"{ad.campaign.id}/{ad.creative.id}")
+        eligible = "eligible, but dropped by the exchange and rarely retried" if ad.key in dropped else "eligible"
+        groups[f"refused ({reason})" if reason else eligible].append(f"{ad.campaign.id}/{ad.creative.id}")
     for title, names in sorted(groups.items()):
         more = f" and {len(names) - _ADS_NAMED} more" if len(names) > _ADS_NAMED else ""
         typer.echo(f"  {title}: {', '.join(names[:_ADS_NAMED])}{more}")

@@ -4,7 +4,19 @@ from bidshade.notices.robots import Robot
 from bidshade.telemetry import Counter, Meter
 
 _KINDS = ("win", "bill", "loss", "click", "feedback", "outcome")
-_ANOMALIES = ("forged", "expired", "late", "repeated", "audit", "no_price", "above_bid", "spooled", "not_stored")
+_ANOMALIES = (
+    "forged",
+    "expired",
+    "late",
+    "repeated",
+    "audit",
+    "no_price",
+    "above_bid",
+    "below_bid",
+    "click_without_win",
+    "spooled",
+    "not_stored",
+)
 
 
 class NoticeCounters:

@@ -6,11 +6,11 @@ from bidshade.auction.currency import rate_table
 from bidshade.auction.labels import UNKNOWN
 from bidshade.auction.money import cost_nanos
 from bidshade.config import Settings
-from bidshade.notices.callbacks.monitor import CallbackMonitor
+from bidshade.notices.callbacks.tally import TrafficByKind
 from bidshade.notices.counters import NoticeCounters
 from bidshade.openrtb import macros, tokens
 from bidshade.openrtb.google import PriceKeys
-from bidshade.openrtb.losses import Evidence, evidence
+from bidshade.openrtb.losses import LossMeaning, meaning_of
 from bidshade.openrtb.sellers import FORMER_SELLER, Seller, sellers_by_code
 from bidshade.openrtb.tokens import Token
 from bidshade.store.events import Notice, NoticeKind, Outcome, Posting, Verdict
@@ -20,9 +20,9 @@ _DUPLICATE_CHECK_MARGIN = 0.25
 
 
 class NoticeReader:
-    def __init__(self, settings: Settings, counters: NoticeCounters, callbacks: CallbackMonitor) -> None:
+    def __init__(self, settings: Settings, counters: NoticeCounters, traffic: TrafficByKind) -> None:
         self._anomalies = counters.anomalies
-        self._callbacks = callbacks
+        self._traffic = traffic
         self._sellers = sellers_by_code(settings)
         rates = rate_table(settings.currency, settings.rates)
         self._rates = {tokens.currency_code(code): rate for code, rate in rates.items()}
@@ -40,7 +40,9 @@ class NoticeReader:
         if price is None:
             self._anomalies.add("no_price")
         quantity = macros.read_quantity(query["q"]) if "q" in query else None
-        return self.win(token, now, kind, price=price, to_beat=to_beat, quantity=quantity)
+        notice = self.win(token, now, kind, price=price, to_beat=to_beat, quantity=quantity)
+        notice.is_from_markup = "ad" in query
+        return notice
 
     def win(
         self,
@@ -53,23 +55,18 @@ class NoticeReader:
         quantity: int | None = None,
     ) -> Notice:
         """A win or billing notice. Prices are micros in the account's currency."""
-        if price is not None and price > token.price_micros:
-            self._anomalies.add("above_bid")
-            price = token.price_micros
+        paid = None if price is None else self._believed_price(token, price)
         amount = UNKNOWN
-        if price is not None or quantity is not None:
-            amount = cost_nanos(
-                token.price_micros if price is None else price,
-                token.quantity if quantity is None else min(quantity, token.quantity),
-            )
+        if paid or quantity:
+            amount = cost_nanos(paid or token.price_micros, min(quantity or token.quantity, token.quantity))
         verdict = Verdict.BILLED if kind is NoticeKind.BILL else Verdict.WON
-        return self._notice(token, now, verdict, kind=kind, to_beat=to_beat, price=price, amount=amount)
+        return self._notice(token, now, verdict, kind=kind, to_beat=to_beat, price=paid, amount=amount)
 
     def loss(self, token: Token, now: float, code: int | None, to_beat: int | None) -> Notice | None:
-        says = evidence(code, self._seller(token).settings.outbid_codes)
-        if says is Evidence.WON:
+        meaning = meaning_of(code, self._seller(token).settings.outbid_codes)
+        if meaning is LossMeaning.WON:
             return None  # Code 0 is no loss, and only a win notice may charge.
-        verdict = Verdict.OUTBID if says is Evidence.OUTBID else Verdict.VOID
+        verdict = Verdict.OUTBID if meaning is LossMeaning.OUTBID else Verdict.VOID
         return self._notice(token, now, verdict, kind=NoticeKind.LOSS, to_beat=to_beat)
 
     def click(self, token: Token, now: float) -> Notice:
@@ -78,10 +75,27 @@ class NoticeReader:
     def _seller(self, token: Token) -> Seller:
         return self._sellers.get(token.exchange, FORMER_SELLER)
 
+    def _kind_of_traffic(self, token: Token) -> str:
+        return self._seller(token).kinds[token.flags & tokens.TRAFFIC]
+
     def _price(self, token: Token, text: str, keys: PriceKeys | None) -> int | None:
         micros = macros.read_price(text, keys)
         rate = self._rates.get(token.currency)
         return None if micros is None or rate is None else rate.to_account(micros)
+
+    def _believed_price(self, token: Token, told: int) -> int | None:
+        """None where the notice does not settle it. Clients round a price, and viewers can edit it."""
+        if told > token.price_micros:
+            self._anomalies.add("above_bid")
+            told = token.price_micros
+        elif told < token.price_micros:
+            self._anomalies.add("below_bid")
+        if not token.campaign:
+            return told or None
+
+        exchange = self._seller(token).settings
+        is_second_price = exchange.auction == "second" and not token.flags & tokens.PAYS_THE_BID
+        return told if told and (is_second_price or exchange.discounts) else None
 
     def _notice(
         self,
@@ -95,7 +109,8 @@ class NoticeReader:
         amount: int = UNKNOWN,
     ) -> Notice:
         """`kind` is None for a notice that the ledger must not see."""
-        late = now > token.closes
+        traffic = self._kind_of_traffic(token) if token.campaign else ""
+        late = token.closes < (self._traffic[traffic].overdue_from(now) if traffic else now)
         if late and verdict not in (Verdict.CLICK, Verdict.BILLED):
             self._anomalies.add("late")
         outcome = Outcome(
@@ -107,19 +122,19 @@ class NoticeReader:
             late=late,
             campaign=token.campaign,
             click=token.click,
+            traffic=traffic,
         )
         notice = Notice(received=now, partition=token.partition, closes=token.closes, outcome=outcome)
         if kind is not None and token.campaign and not token.flags & tokens.TEST:
-            notice.posting = self._posting(token, now, kind, amount, late)
-            if kind is not NoticeKind.CLICK:
-                traffic = tokens.traffic_kind(self._seller(token).name, token.flags)
-                self._callbacks.hear(traffic, now, is_probe=bool(token.flags & tokens.PROBE))
+            notice.is_for_probe = bool(token.flags & tokens.PROBE)
+            notice.posting = self._posting(token, now, kind, amount, outcome)
         return notice
 
-    def _posting(self, token: Token, now: float, kind: NoticeKind, amount: int, late: bool) -> Posting:
+    def _posting(self, token: Token, now: float, kind: NoticeKind, amount: int, outcome: Outcome) -> Posting:
+        exchange = self._seller(token).settings
         bill_by = 0
         if token.flags & tokens.BILLS:
-            bill_by = int(now + self._seller(token).settings.billing_deadline_seconds + 1)
+            bill_by = int(now + exchange.billing_deadline_seconds + 1)
         return Posting(
             kind=kind,
             campaign=token.campaign,
@@ -127,7 +142,10 @@ class NoticeReader:
             day=token.day,
             reserved_nanos=cost_nanos(token.price_micros, token.quantity),
             amount_nanos=amount,
-            late=late,
+            late=outcome.late,
             bill_by=bill_by,
             forget_at=token.expires + int(_DUPLICATE_CHECK_MARGIN * 60 * token.horizon_minutes),
+            traffic=outcome.traffic,
+            closes=token.closes,
+            bills_outrank=exchange.billing == "bill" or self._traffic[outcome.traffic].may_bill,
         )

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from math import inf
 
 from bidshade.budget import ledger
-from bidshade.budget.leases import LEASE_SECONDS
 from bidshade.budget.ledger import Posted
 from bidshade.clock import Clock
 from bidshade.config import Settings
+from bidshade.notices.callbacks.monitor import CallbackMonitor
 from bidshade.notices.counters import NoticeCounters
 from bidshade.store import events, fleet, streams
 from bidshade.store.connection import UNAVAILABLE, Store
@@ -23,12 +23,22 @@ from bidshade.telemetry import FailureLog
 _MOST_WAITING = 100_000
 """Past this, notices are refused."""
 _REPLAYED_AT_ONCE = 500
-_DUPLICATE_CHECK_SLACK_SECONDS = LEASE_SECONDS + 2
+_DUPLICATE_CHECK_SLACK_SECONDS = 10
 
 
 class NoticeWriter:
-    def __init__(self, store: Store, settings: Settings, spool: Spool, counters: NoticeCounters, clock: Clock) -> None:
+    def __init__(
+        self,
+        *,
+        store: Store,
+        settings: Settings,
+        spool: Spool,
+        callbacks: CallbackMonitor,
+        counters: NoticeCounters,
+        clock: Clock,
+    ) -> None:
         self._store = store
+        self._callbacks = callbacks
         self._settings = settings
         self._spool = spool
         self._anomalies = counters.anomalies
@@ -114,13 +124,17 @@ class NoticeWriter:
         await self._append_outcomes(late)
 
     async def _post_to_ledger(self, notices: Sequence[Notice]) -> None:
-        posted = [(notice.outcome, notice.posting) for notice in notices if notice.posting]
+        posted = [(notice, notice.posting) for notice in notices if notice.posting]
         results = await ledger.post(self._store, [posting for _, posting in posted], self._clock.time())
-        for (outcome, posting), result in zip(posted, results, strict=True):
+        for (notice, posting), result in zip(posted, results, strict=True):
             if result != Posted.FIRST:
-                outcome.first = False
+                notice.outcome.first = False
             if result == Posted.REPEATED and posting.kind != NoticeKind.BILL:
                 self._anomalies.add("repeated")
+            if result == Posted.UNCOUNTED:
+                self._anomalies.add("click_without_win")
+            if posting.traffic and posting.kind != NoticeKind.CLICK:
+                self._callbacks.hear(notice, result)
 
     async def _append_outcomes(self, notices: Sequence[Notice]) -> None:
         batches: defaultdict[Address, list[Outcome]] = defaultdict(list)

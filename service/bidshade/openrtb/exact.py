@@ -15,7 +15,7 @@ from bidshade.openrtb import request
 
 _UNUSED_KEYS: dict[type, str] = {
     request.BidRequest: "user source regs allimps",
-    request.Imp: """ext instl displaymanager displaymanagerver clickbrowser iframebuster metric rwdd ssai exp dt
+    request.Imp: """ext instl displaymanager displaymanagerver clickbrowser iframebuster metric rwdd ssai dt
         refresh""",
     request.Banner: "ext id topframe expdir vcm wmin wmax hmin hmax",
     request.Player: """ext w h startdelay placement plcmt skip skipmin skipafter sequence playbackmethod playbackend

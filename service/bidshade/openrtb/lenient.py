@@ -35,7 +35,7 @@ Reader = Callable[[Any], Any]
 """Turns a JSON value into a value of one type, or raises UnreadableError."""
 
 # Everything inside these fields is descriptive too.
-_DESCRIPTIVE_FIELDS = {"tmax", "tagid", "pos", "site", "app", "dooh", "device", "ext"}
+_DESCRIPTIVE_FIELDS = {"tmax", "exp", "tagid", "pos", "site", "app", "dooh", "device", "ext"}
 # Values that can lead to no wrong bid, and so may stand in for an unreadable one.
 _SAFE_VALUES: dict[tuple[type, str], int] = {
     (BidRequest, "at"): FIRST_PRICE,

@@ -11,20 +11,20 @@ DEAL_WON = 103
 FILTERED = 200
 
 
-class Evidence(Enum):
+class LossMeaning(Enum):
     WON = "won"
     OUTBID = "outbid"
     NONE = "none"
 
 
-def evidence(loss_code: int | None, outbid_codes: Container[int] = ()) -> Evidence:
+def meaning_of(loss_code: int | None, outbid_codes: Container[int] = ()) -> LossMeaning:
     """`outbid_codes` are the exchange's own.
 
     We never bid under a stated floor, so 100 and 101 mean a hidden one. That says nothing about rivals, but the
     model predicts the price that wins, and a hidden floor raises that price as a rival does.
     """
     if loss_code == WON:
-        return Evidence.WON
+        return LossMeaning.WON
     if loss_code in (HIGHER_BID_WON, UNDER_FLOOR, UNDER_DEAL_FLOOR) or loss_code in outbid_codes:
-        return Evidence.OUTBID
-    return Evidence.NONE
+        return LossMeaning.OUTBID
+    return LossMeaning.NONE

@@ -41,4 +41,5 @@ class NoBid(StrEnum):
     TOO_LATE = auto()
     OVERLOADED = auto()
     SILENT_TRAFFIC = auto()
+    DROPPED_AD = auto()
     SHADOW = auto()

@@ -129,6 +129,8 @@ class Imp(Part, frozen=True):
     bidfloor: Floor = 0.0
     bidfloorcur: str = "USD"
     secure: Whole = 0
+    exp: Whole = 0
+    """The seconds that may pass before the ad is shown."""
     banner: Banner | None = None
     video: Player | None = None
     audio: Player | None = None

@@ -15,6 +15,8 @@ class Seller:
     """Stands for it in tokens."""
     window_seconds: float
     settings: Exchange
+    kinds: tuple[str, ...]
+    """Its kinds of traffic, by their code in tokens."""
     key: bytes = field(default=b"", repr=False)
     """What its bid requests must carry, if anything."""
     price_keys: PriceKeys | None = None
@@ -22,10 +24,16 @@ class Seller:
     @classmethod
     def without_secrets(cls, name: str, settings: Settings) -> "Seller":
         """Enough to bid with."""
-        return cls(name, tokens.exchange_code(name), settings.window(name), settings.exchanges[name])
+        return cls(
+            name=name,
+            code=tokens.exchange_code(name),
+            window_seconds=settings.window(name),
+            settings=settings.exchanges[name],
+            kinds=tokens.traffic_kinds(name),
+        )
 
 
-FORMER_SELLER = Seller(name="", code=0, window_seconds=0, settings=Exchange())
+FORMER_SELLER = Seller(name="", code=0, window_seconds=0, settings=Exchange(), kinds=tokens.traffic_kinds(""))
 """Stands in for an exchange that was removed while its notices are still arriving."""
 
 

@@ -19,9 +19,11 @@ TRAFFIC = 0x0F
 TEST = 0x10
 """The request was a test, so the bid costs nothing."""
 BILLS = 0x20
-"""A win is refunded unless a billing notice follows it."""
+"""A billing notice is awaited after the win."""
 PROBE = 0x40
 """The bid tests whether notices arrive."""
+PAYS_THE_BID = 0x80
+"""It is no second-price bid, even if its exchange runs such auctions too."""
 
 CHANNELS = ("site", "app", "other")
 MEDIA = ("banner", "video", "audio", "native")
@@ -86,9 +88,13 @@ def currency_code(currency: str) -> int:
     return int(currency, 36)
 
 
-def traffic_kind(exchange: str, flags: int) -> str:
-    """The unit in which callbacks are judged, such as `default/site/banner`."""
-    return exchange + TRAFFIC_SUFFIXES[flags & TRAFFIC]
+def traffic_kinds(exchange: str) -> tuple[str, ...]:
+    """By traffic code: the units in which callbacks are judged, such as `default/site/banner`."""
+    return tuple(exchange + suffix for suffix in TRAFFIC_SUFFIXES.values())
+
+
+def exchange_of(kind: str) -> str:
+    return kind.partition("/")[0]
 
 
 class Signer:

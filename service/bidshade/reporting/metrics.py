@@ -14,7 +14,7 @@ from bidshade.auction.money import NANOS, to_units
 from bidshade.bidder.process import BidderProcess
 from bidshade.budget.ledger import Balance
 from bidshade.campaigns.campaign import Campaign
-from bidshade.reporting.status import Status, read_status
+from bidshade.reporting.status import DroppedAd, Status, read_status
 from bidshade.store.connection import UNAVAILABLE
 from bidshade.store.spool import Spool
 
@@ -79,12 +79,22 @@ def _fleet(status: Status) -> Iterator[Metric]:
     yield _gauge("backlog_bytes", "Events in Redis that are not yet joined.", status.totals["backlog_bytes"])
     yield _gauge("bidders", "Bidding processes.", status.fleet.bidders)
     yield _gauge("workers", "Live workers.", len(status.fleet.workers))
+    yield _gauge("clock_skew_seconds", "How far this machine's clock is ahead of Redis's.", status.clock_skew_seconds)
     yield _gauge("paused", "1 during a global pause.", status.fleet.paused)
 
 
 def _callbacks(status: Status) -> Iterator[Metric]:
-    silent = {kind.name: float(kind.suspect) for kind in status.callbacks}
+    silent = {known.kind: float(known.in_outage) for known in status.callbacks}
     yield _gauges("traffic_silent", "1 while a kind of traffic yields no notices.", "kind", silent)
+    waits = {known.kind: known.wait_seconds for known in status.callbacks}
+    yield _gauges("notice_wait_seconds", "How long after a bid its notice can be expected.", "kind", waits)
+    lost = {known.kind: known.lost_notices.share for known in status.callbacks}
+    yield _gauges("lost_notice_ratio", "The estimated share of notices that are lost.", "kind", lost)
+
+    dropped = GaugeMetricFamily("bidshade_ad_dropped", "1 while an exchange drops an ad.", labels=DroppedAd._fields)
+    for ad in status.dropped_ads:
+        dropped.add_metric(ad, 1)
+    yield dropped
 
 
 def _money(campaigns: Sequence[Campaign], balances: Sequence[Balance]) -> Iterator[Metric]:
@@ -99,6 +109,7 @@ def _money(campaigns: Sequence[Campaign], balances: Sequence[Balance]) -> Iterat
     yield _gauges("campaign_budget", "The total budget, in currency units.", "campaign", budgets)
     yield amounts("spent", "spent", "Charged")
     yield amounts("reserved", "reserved", "Held for open bids and leases")
+    yield amounts("unseen", "unseen", "Held for impressions whose notices were lost")
     yield amounts("late_charges", "late", "Charged after the reservation ended")
     wins = {campaign_id: float(balance.wins) for campaign_id, balance in by_id.items()}
     yield _gauges("campaign_wins", "Impressions charged.", "campaign", wins)

@@ -2,18 +2,26 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from bidshade.auction.money import to_nanos, to_units
 from bidshade.bidder.process import BidderProcess
+from bidshade.bidder.snapshot import Snapshot
 from bidshade.budget.exploration import RoundBudget, read_round_budgets
 from bidshade.budget.ledger import Balance
+from bidshade.campaigns.ad_sets import members
 from bidshade.notices.callbacks import health
 from bidshade.notices.callbacks.health import CallbackHealth
 from bidshade.store import fleet, keys, releases, streams
 from bidshade.store.connection import numbers
 from bidshade.store.fleet import Fleet
 from bidshade.store.releases import Header
+
+
+class DroppedAd(NamedTuple):
+    exchange: str
+    campaign: str
+    creative: str
 
 
 @dataclass(kw_only=True)
@@ -24,6 +32,9 @@ class Status:
     totals: Counter[str]
     round_budgets: dict[int, RoundBudget]
     callbacks: list[CallbackHealth]
+    dropped_ads: list[DroppedAd]
+    clock_skew_seconds: float
+    """How far this process's clock is ahead of Redis's."""
 
     @property
     def round_budget(self) -> RoundBudget:
@@ -34,11 +45,20 @@ class Status:
         return max(0.0, self.now - self.fleet.joined_through)
 
 
+def _dropped_ads(snapshot: Snapshot) -> list[DroppedAd]:
+    dropped = []
+    for exchange, held_back in snapshot.held_back.items():
+        for ad_index in members(held_back.dropped):
+            listing = snapshot.ads.listings[ad_index]
+            dropped.append(DroppedAd(exchange, listing.campaign_id, listing.creative_id))
+    return sorted(dropped)
+
+
 async def read_status(process: BidderProcess) -> Status:
     store = process.store
     now = process.clock.time()
-    commands = [fleet.heartbeat(now, process.settings.partitions), health.look(), ("HGETALL", keys.STATE)]
-    fleet_reply, health_reply, state = await store.run(commands)
+    commands = [fleet.heartbeat(now, process.settings.partitions), ("HGETALL", keys.STATE), *health.LOOK]
+    fleet_reply, state, *health_replies = await store.run(commands)
     the_fleet = fleet.read(fleet_reply)
     totals = await streams.read_totals(store, the_fleet.partitions)
     totals.update(numbers(state))
@@ -48,7 +68,9 @@ async def read_status(process: BidderProcess) -> Status:
         header=await releases.read_header(store),
         totals=totals,
         round_budgets=await read_round_budgets(store),
-        callbacks=health.read(health_reply)[0],
+        callbacks=list(health.from_replies(health_replies, process.settings, now).values()),
+        dropped_ads=_dropped_ads(process.snapshot),
+        clock_skew_seconds=now - the_fleet.redis_time,
     )
 
 
@@ -57,6 +79,16 @@ def _describe_round(round_budget: RoundBudget) -> dict[str, float]:
         "budget": to_units(round_budget.budget),
         "spent": to_units(round_budget.spent),
         "left": to_units(round_budget.budget - round_budget.spent),
+    }
+
+
+def _describe_traffic(known: CallbackHealth) -> dict[str, Any]:
+    return {
+        "kind": known.kind,
+        "wait_seconds": round(known.wait_seconds, 1),
+        "measured": known.is_measured,
+        "bills_decide": known.bills_decide,
+        "lost_share": round(known.lost_notices.share, 3),
     }
 
 
@@ -79,7 +111,9 @@ async def describe(process: BidderProcess) -> dict[str, Any]:
         "bidders": status.fleet.bidders,
         "workers": len(status.fleet.workers),
         "join_lag_seconds": round(status.join_lag_seconds, 1),
-        "silent_traffic": sorted(kind.name for kind in status.callbacks if kind.suspect),
+        "silent_traffic": [known.kind for known in status.callbacks if known.in_outage],
+        "traffic": [_describe_traffic(known) for known in status.callbacks],
+        "dropped_ads": [ad._asdict() for ad in status.dropped_ads],
     }
 
 
@@ -89,6 +123,7 @@ def describe_balance(budget: float, balance: Balance) -> dict[str, Any]:
         "spent": balance.spent,
         "reserved": balance.reserved - balance.idle,
         "leased": balance.idle,
+        "unseen": balance.unseen,
         "spent_today": balance.spent_today,
         "late_charges": balance.late,
         "refunded": balance.refunded,

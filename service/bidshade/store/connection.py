@@ -28,12 +28,28 @@ ServerInfo = dict[str, Any]
 _SOURCES: dict[str, str] = {}
 
 
-class Script:
-    """Files of a package's `lua/` folder, joined. The script finds its named arguments in the table `args`."""
+_LIFT_MEMORY_LIMIT = "redis.call('PERSIST', KEYS[1])"
+"""A write that changes nothing. Once a script has written, Redis lets it go on past `maxmemory`."""
 
-    def __init__(self, package: str, *names: str) -> None:
-        parts = [files(package).joinpath("lua", f"{name}.lua").read_text() for name in names]
-        source = "\n".join(["local args = cmsgpack.unpack(ARGV[1])", *parts])
+
+def lua_source(package: str, name: str) -> str:
+    return files(package).joinpath("lua", f"{name}.lua").read_text()
+
+
+class Script:
+    """Files of a package's `lua/` folder, joined. The script finds its named arguments in the table `args`.
+
+    By default it also runs on a full Redis, where notices must be charged and the join must free memory.
+    """
+
+    def __init__(self, package: str, *names: str, library: str = "", runs_when_full: bool = True) -> None:
+        parts = [
+            "local args = cmsgpack.unpack(ARGV[1])",
+            _LIFT_MEMORY_LIMIT if runs_when_full else "",
+            library,
+            *(lua_source(package, name) for name in names),
+        ]
+        source = "\n".join(parts)
         self._sha = sha1(source.encode(), usedforsecurity=False).hexdigest()
         _SOURCES[self._sha] = source
 

@@ -66,6 +66,10 @@ class Record(Struct, array_like=True, gc=False):
     arm_probability: float = 1.0
     decision_id: int = 0
     """What the choice of ad and exploration drew from."""
+    had_alternative: bool = False
+    """Another ad was eligible too."""
+    stand_in_for: int = 0
+    """The key of the ad that was chosen first and sat out, because the exchange may be dropping it."""
 
 
 class Outcome(Struct, array_like=True, gc=False):
@@ -79,10 +83,13 @@ class Outcome(Struct, array_like=True, gc=False):
     paid_micros: int
     """This and `to_beat_micros` are negative when the notice did not say."""
     late: bool
+    """It came after it could no longer be expected."""
     first: bool = True
     """False for a repeat. It is set only for a late outcome, whose bid may have been joined."""
     campaign: int = 0
     click: Click | None = None
+    traffic: str = ""
+    """The kind of traffic; empty where no money of ours is at stake."""
 
 
 class Posting(Struct, array_like=True, gc=False):
@@ -100,6 +107,11 @@ class Posting(Struct, array_like=True, gc=False):
     """When a win that was not billed is refunded; 0 where wins are final."""
     forget_at: int
     """When the duplicate check ends: well after the token has expired."""
+    traffic: str = ""
+    """The kind of traffic."""
+    closes: int = 0
+    bills_outrank: bool = True
+    """A bill's price replaces its win's, even a higher one. Where the exchange sends no bills, it is a viewer's."""
 
 
 class Notice(Struct, array_like=True, gc=False):
@@ -108,6 +120,9 @@ class Notice(Struct, array_like=True, gc=False):
     closes: int
     outcome: Outcome
     posting: Posting | None = None
+    is_from_markup: bool = False
+    """The ad itself called it, and not the exchange."""
+    is_for_probe: bool = False
 
 
 def pack(events: Sequence[Struct]) -> bytes:

@@ -5,10 +5,17 @@ from typing import NamedTuple
 
 from msgspec import Struct, msgpack
 
-from bidshade.store import keys
+from bidshade.store import hashes, keys
 from bidshade.store.connection import Command, Script, Store
 
 _FLEET = Script(__package__, "fleet")
+
+
+class NoticeGap(NamedTuple):
+    """A time in which a notice may have been missed."""
+
+    start: float
+    end: float
 
 
 class Fleet(Struct):
@@ -28,14 +35,11 @@ class Fleet(Struct):
     """The most that any process was ever configured with."""
     round: int
     campaigns_version: int
+    backoffs_version: int
     paused: bool
-
-
-class NoticeGap(NamedTuple):
-    """A time in which a notice may have been missed."""
-
-    start: float
-    end: float
+    last_gap: NoticeGap
+    redis_time: float
+    """By the clock of Redis's machine. It serves only to notice clocks that disagree."""
 
 
 class BidderReport(Struct, omit_defaults=True):
@@ -84,4 +88,4 @@ async def is_paused(store: Store) -> bool:
 
 
 async def set_paused(store: Store, paused: bool) -> None:
-    await store.one(("HSET", keys.STATE, "paused", int(paused)))
+    await hashes.set_fields(store, keys.STATE, {"paused": b"%d" % paused})

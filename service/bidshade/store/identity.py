@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from bidshade.config import secret_from_environment
 from bidshade.errors import InputError
-from bidshade.store import keys
+from bidshade.store import hashes, keys
 from bidshade.store.connection import Store
 from bidshade.store.files import write_durably
 
@@ -22,13 +22,13 @@ class Secrets(NamedTuple):
 
 async def _agree(store: Store, proposed: dict[str, str]) -> dict[str, str]:
     """The first process to propose a field decides it."""
-    claims = [("HSETNX", keys.IDENTITY, field, value) for field, value in proposed.items()]
-    *_, agreed = await store.run([*claims, ("HMGET", keys.IDENTITY, *proposed)])
-    return {field: value.decode() for field, value in zip(proposed, agreed, strict=True)}
+    values = {field: value.encode() for field, value in proposed.items()}
+    agreed = await hashes.set_fields(store, keys.IDENTITY, values, expected=dict.fromkeys(proposed, b""))
+    return {field: value.decode() for field, value in agreed.items()}
 
 
 def _compare(stored: dict[str, str], currency: str) -> None:
-    if int(stored.get("format", keys.FORMAT)) != keys.FORMAT:
+    if int(stored.get("format", keys.FORMAT)) > keys.FORMAT:
         raise InputError(f"Redis holds format {stored['format']}, and this bidshade reads {keys.FORMAT}; upgrade it")
     if stored.get("currency", currency) != currency:
         raise InputError(f"currency: Redis holds money in {stored['currency']}, and the configuration says {currency}")
@@ -41,8 +41,11 @@ async def check(store: Store, currency: str) -> None:
 
 
 async def claim(store: Store, currency: str) -> None:
-    """As `check`, and an empty Redis takes this process's format and currency."""
-    _compare(await _agree(store, {"format": str(keys.FORMAT), "currency": currency}), currency)
+    """As `check`, and an empty Redis takes this process's currency. From here on, older releases refuse it."""
+    agreed = await _agree(store, {"format": str(keys.FORMAT), "currency": currency})
+    _compare(agreed, currency)
+    if int(agreed["format"]) < keys.FORMAT:
+        await hashes.set_fields(store, keys.IDENTITY, {"format": b"%d" % keys.FORMAT})
 
 
 def _saved(data_dir: Path) -> dict[str, str]:

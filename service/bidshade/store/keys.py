@@ -1,6 +1,6 @@
 """Every Redis key. The part in braces decides the Redis Cluster shard, so a script's keys share it."""
 
-FORMAT = 1
+FORMAT = 2
 """The version of this layout and of all that the keys hold."""
 
 _CONTROL = "bidshade:{control}:"
@@ -19,7 +19,11 @@ BIDDERS = _CONTROL + "bidders"
 WORKERS = _CONTROL + "workers"
 JOINED = _CONTROL + "joined"
 GAPS = _CONTROL + "gaps"
-TRAFFIC = _CONTROL + "traffic"
+NOTICE_HISTORIES = _CONTROL + "notice-histories"  # By kind of traffic, from the bidding processes.
+JOIN_HISTORIES = _CONTROL + "join-histories"  # By kind of traffic, from the workers.
+TRAFFIC_OF_FORMAT_1 = _CONTROL + "traffic"  # Migrated to those two.
+AD_HISTORIES = _CONTROL + "ad-histories"  # By exchange and ad.
+BACKOFFS = _CONTROL + "backoffs"  # The ads among those that are held back.
 
 
 def process(name: str) -> str:

@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 from bidshade.config import Settings
 from bidshade.store import keys
-from bidshade.store.connection import Command, Script, Store, numbers
+from bidshade.store.connection import Command, Script, Store, lua_source, numbers
 
 RECORDS, OUTCOMES = b"bids", b"outcomes"
 """What a batch of events holds."""
 
-_APPEND = Script(__package__, "append")
-_DUE = Script(__package__, "due")
-_COMMIT = Script(__package__, "commit")
+LANES = lua_source(__package__, "lanes")
+_APPEND_RECORDS = Script(__package__, "append", runs_when_full=False)
+_APPEND_OUTCOMES = Script(__package__, "append")
+_DUE = Script(__package__, "due", library=LANES)
+_COMMIT = Script(__package__, "commit", library=LANES)
 _TAKE_TRAINING = Script(__package__, "take_training")
 _TRAINING = "lessons"
 _JOINED_AT_ONCE_BYTES = 8 << 20
@@ -35,10 +37,33 @@ class EventBatch(NamedTuple):
     closes: int
     holds: bytes
     data: bytes
+    parked_entry: bytes = b""
+    """Empty unless an earlier join parked it."""
 
 
-def _keys(partition: int, *more: str) -> list[str]:
-    return [keys.partition(partition, part) for part in ("events", "due", "totals", *more)]
+class ParkedBatch(NamedTuple):
+    """Events whose window has closed, of a kind of traffic whose notices take longer."""
+
+    kind: str
+    closes: int
+    holds: bytes
+    data: bytes
+
+
+class Due(NamedTuple):
+    batches: list[EventBatch]
+    through: int
+    """With these batches, all that was due by this second has been taken."""
+    parked_from: dict[str, int]
+    """For each kind of traffic that has more parked, the earliest second."""
+
+
+def _keys(partition: int, *parts: str) -> list[str]:
+    return [keys.partition(partition, part) for part in ("events", "due", *parts)]
+
+
+def _stored_bytes(batches: Sequence[EventBatch | ParkedBatch]) -> int:
+    return sum(len(batch.data) + _ENTRY_BYTES for batch in batches)
 
 
 def _backlog_limit(settings: Settings) -> float:
@@ -46,9 +71,9 @@ def _backlog_limit(settings: Settings) -> float:
 
 
 def append_records(settings: Settings, address: Address, data: bytes, sender: str, number: int) -> Command:
-    """The reply is 0 if the backlog is full. A sender numbers its batches, and one that it repeats is taken once."""
-    return _APPEND(
-        _keys(address.partition, f"sent:{sender}"),
+    """The reply is 0 if the backlog or Redis is full. A sender numbers its batches, so a repeat is taken once."""
+    return _APPEND_RECORDS(
+        _keys(address.partition, "totals", f"sent:{sender}"),
         data,
         holds=RECORDS.decode(),
         closes=address.closes,
@@ -60,8 +85,8 @@ def append_records(settings: Settings, address: Address, data: bytes, sender: st
 
 def append_outcomes(settings: Settings, address: Address, data: bytes) -> Command:
     """The reply is 0 if the backlog is full."""
-    return _APPEND(
-        _keys(address.partition),
+    return _APPEND_OUTCOMES(
+        _keys(address.partition, "totals"),
         data,
         holds=OUTCOMES.decode(),
         closes=address.closes,
@@ -70,11 +95,21 @@ def append_outcomes(settings: Settings, address: Address, data: bytes) -> Comman
     )
 
 
-async def due(store: Store, partition: int, closed_by: float) -> tuple[int, list[EventBatch]]:
-    """The last second that the next batches to join complete, and those batches."""
-    command = _DUE(_keys(partition), closed_by=closed_by, limit=_JOINED_AT_ONCE_BYTES, entry_bytes=_ENTRY_BYTES)
-    through, batches = await store.one(command)
-    return through, [EventBatch(*batch) for batch in batches]
+async def due(store: Store, partition: int, closed_by: float, graces: Mapping[str, float]) -> Due:
+    """The next batches whose window has closed, and parked ones whose kind's grace has passed as well."""
+    command = _DUE(
+        _keys(partition, "parked"),
+        closed_by=closed_by,
+        graces=graces,
+        limit=_JOINED_AT_ONCE_BYTES,
+        entry_bytes=_ENTRY_BYTES,
+    )
+    through, batches, still_parked = await store.one(command)
+    return Due(
+        batches=[EventBatch(*batch) for batch in batches],
+        through=through,
+        parked_from={kind.decode(): second for kind, second in still_parked},
+    )
 
 
 async def commit(
@@ -82,6 +117,7 @@ async def commit(
     partition: int,
     batches: Sequence[EventBatch],
     *,
+    to_park: Sequence[ParkedBatch],
     staged_name: str | None,
     training_batch: bytes,
     training_batches_kept: int,
@@ -92,10 +128,12 @@ async def commit(
     From here on the staged archive files of that name count.
     """
     command = _COMMIT(
-        _keys(partition, _TRAINING, "committed"),
+        _keys(partition, "parked", "totals", _TRAINING, "committed"),
         training_batch,
-        ids=[batch.id.decode() for batch in batches],
-        size=sum(len(batch.data) + _ENTRY_BYTES for batch in batches),
+        *(batch.data for batch in to_park),
+        taken=[{"id": batch.id.decode(), "parked_entry": batch.parked_entry.decode()} for batch in batches],
+        to_park=[{"kind": batch.kind, "closes": batch.closes, "holds": batch.holds.decode()} for batch in to_park],
+        growth_bytes=_stored_bytes(to_park) - _stored_bytes(batches),
         totals={field: repr(float(amount)) for field, amount in totals.items()},
         staged_name=staged_name,
         training_batches_kept=training_batches_kept,

@@ -11,9 +11,8 @@ from msgspec import Struct, structs
 
 from bidshade.auction.labels import UNKNOWN
 from bidshade.openrtb import tokens
-from bidshade.store import events, streams
 from bidshade.store.events import Mode, Outcome, Record, Verdict
-from bidshade.store.streams import EventBatch
+from bidshade.worker.parking import Ready
 
 _COLUMN_TYPES: dict[Any, Any] = {int: pl.Int64, float: pl.Float64, str: pl.String, bool: pl.Boolean}
 _FEATURE_BYTES = 4
@@ -33,17 +32,8 @@ class Matched(NamedTuple):
     """Outcomes whose record is already archived, or was lost."""
 
 
-def match(batches: Sequence[EventBatch]) -> Matched:
-    records: list[Record] = []
-    closes: list[int] = []
-    outcomes: list[Outcome] = []
-    for batch in batches:
-        if batch.holds == streams.RECORDS:
-            unpacked = events.unpack(batch.data, list[Record])
-            records += unpacked
-            closes += [batch.closes] * len(unpacked)
-        else:
-            outcomes += events.unpack(batch.data, list[Outcome])
+def match(ready: Ready) -> Matched:
+    records, closes, outcomes = ready
     decisions = (
         _frame(records, Record)
         .lazy()
@@ -72,20 +62,21 @@ def summarize(outcomes: Sequence[Outcome]) -> pl.LazyFrame:
             verdict=pl.when(_VERDICT != Verdict.CLICK).then(_VERDICT),
             clicked=_VERDICT == Verdict.CLICK,
             shown=_WON & ~pl.col("late"),
+            announced=_VERDICT == Verdict.WON,
         )
     )
     by_bid = notices.group_by("id", maintain_order=True).agg(
         _VERDICT.max(),
-        pl.col("clicked", "shown").any(),
+        pl.col("clicked", "shown", "announced").any(),
         pl.col("first").filter(_VERDICT.is_not_null()).any(),
         pl.col("bid_micros").last(),
         to_beat_if_won=pl.when(_WON).then("to_beat_micros").max(),
         to_beat_if_lost=pl.when(~_WON).then("to_beat_micros").max(),
-        billed_micros=pl.when(_VERDICT == Verdict.BILLED).then("paid_micros").first(ignore_nulls=True),
-        announced_micros=pl.when(_VERDICT == Verdict.WON).then("paid_micros").first(ignore_nulls=True),
+        billed_micros=pl.when(_VERDICT == Verdict.BILLED).then("paid_micros").max(),
+        announced_micros=pl.when(_VERDICT == Verdict.WON).then("paid_micros").max(),
     )
     return by_bid.select(
-        pl.col("id", "verdict", "clicked", "shown", "first", "bid_micros"),
+        pl.col("id", "verdict", "clicked", "shown", "announced", "first", "bid_micros"),
         billed=pl.col("billed_micros").is_not_null(),
         to_beat_micros=pl.when(_WON).then("to_beat_if_won").otherwise("to_beat_if_lost"),
         cleared_micros=pl.coalesce("billed_micros", "announced_micros"),

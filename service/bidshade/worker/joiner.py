@@ -2,27 +2,43 @@
 
 import asyncio
 import uuid
-from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
 
 from bidshade.clock import Clock
 from bidshade.config import Settings
 from bidshade.notices.callbacks import silence
-from bidshade.notices.callbacks.health import CallbackHealth
+from bidshade.notices.callbacks.silence import HealthByKind
 from bidshade.store import streams
 from bidshade.store.archive import CORRECTIONS, DECISIONS, Archive
 from bidshade.store.connection import Store
-from bidshade.store.fleet import Fleet, NoticeGap, read_notice_gaps
-from bidshade.worker import archive_rows, join, labels, totals, training_batches
-from bidshade.worker.join import Matched
+from bidshade.store.events import Outcome
+from bidshade.store.fleet import Fleet, read_notice_gaps
+from bidshade.worker import archive_rows, dropped_ads, join, labels, parking, totals, training_batches
+from bidshade.worker.parking import Ready
 
 _ROUNDS_OF_BATCHES_KEPT = 4
+
+
+class _Staged(NamedTuple):
+    training_batch: bytes
+    totals: dict[str, float]
+
+
+_NOTHING = _Staged(training_batch=b"", totals={})
+
+
+def _graces(kinds: HealthByKind) -> dict[str, float]:
+    return {kind: known.grace_seconds for kind, known in kinds.items() if known.grace_seconds}
 
 
 class Joiner:
     def __init__(self, store: Store, settings: Settings, data_dir: Path, clock: Clock) -> None:
         self._store = store
         self._clock = clock
+        self._round_seconds = settings.round_seconds
         self.archive = Archive(data_dir)
         shortest_window = min(settings.notice_window_seconds, *map(settings.window, settings.exchanges))
         self.interval_seconds = min(30, max(0.5, min(settings.round_seconds / 2, shortest_window / 4)))
@@ -35,38 +51,49 @@ class Joiner:
         self._rows_a_batch = max(100, int(training_batches.ROWS_A_ROUND / batches_a_round))
         self._batches_kept = 100 + int(_ROUNDS_OF_BATCHES_KEPT * joins_a_round)
 
-    async def join(self, partition: int, fleet: Fleet) -> int:
+    async def join(self, partition: int, fleet: Fleet, kinds: HealthByKind) -> int:
         """Join the partition's next batches, and return the last second that is now complete."""
-        through, batches = await streams.due(self._store, partition, fleet.stored_through)
-        if not batches:
-            return through
-        matched = await asyncio.to_thread(join.match, batches)
-        kinds = await silence.watch(self._store, partition, matched.decisions)
-        gaps = await read_notice_gaps(self._store, fleet)
-        name = f"{batches[0].closes}-{partition}-{uuid.uuid4().hex[:12]}"
-        training_batch, sums = await asyncio.to_thread(self._label_and_stage, name, matched, kinds, gaps)
+        graces = _graces(kinds)
+        due = await streams.due(self._store, partition, fleet.stored_through, graces)
+        if not due.batches:
+            return due.through
+        ready, to_park = await asyncio.to_thread(parking.sort_out, due, fleet.stored_through, graces)
+
+        name = f"{due.batches[0].closes}-{partition}-{uuid.uuid4().hex[:12]}"
+        staged = await self._label_and_stage(name, ready, fleet, kinds) if any(ready) else _NOTHING
         await streams.commit(
             self._store,
             partition,
-            batches,
+            due.batches,
+            to_park=to_park,
             staged_name=name if name in self.archive.staged() else None,
-            training_batch=training_batch,
+            training_batch=staged.training_batch,
             training_batches_kept=self._batches_kept,
-            totals=sums,
+            totals=staged.totals,
         )
         await self.admit_committed()
-        return through
+        return due.through
 
-    def _label_and_stage(
-        self, name: str, matched: Matched, kinds: Sequence[CallbackHealth], gaps: Sequence[NoticeGap]
-    ) -> tuple[bytes, dict[str, float]]:
-        decisions = labels.label(silence.mark_unheard(matched.decisions, kinds), gaps)
-        corrections = labels.corrections(matched.strays)
-        ad_events = training_batches.ad_events(decisions, matched.strays)
+    async def _label_and_stage(self, name: str, ready: Ready, fleet: Fleet, kinds: HealthByKind) -> _Staged:
+        store = self._store
+        decisions, strays = await asyncio.to_thread(join.match, ready)
+        decisions = labels.mark_gaps(decisions, await read_notice_gaps(store, fleet), _graces(kinds))
+        decisions = await dropped_ads.judge(store, decisions, self._clock.time(), self._round_seconds)
+        await silence.report_silence(store, decisions, kinds)
+        decisions = await asyncio.to_thread(lambda: labels.label(silence.mark_unheard(decisions, kinds)))
+        await silence.report_overlap(store, decisions)
+        return await asyncio.to_thread(self._stage, name, decisions, strays)
+
+    def _stage(self, name: str, decisions: pl.DataFrame, strays: list[Outcome]) -> _Staged:
+        corrections = labels.corrections(strays)
+        ad_events = training_batches.ad_events(decisions, strays)
         self.archive.stage(name, DECISIONS, archive_rows.of_decisions(decisions))
-        self.archive.stage(name, CORRECTIONS, archive_rows.of_corrections(corrections, self._clock.time()))
-        training_batch = training_batches.write(decisions, corrections, ad_events, self._rows_a_batch)
-        return training_batch, totals.of_join(decisions, corrections, ad_events, matched.strays)
+        if len(corrections):
+            self.archive.stage(name, CORRECTIONS, archive_rows.of_corrections(corrections, self._clock.time()))
+        return _Staged(
+            training_batch=training_batches.write(decisions, corrections, ad_events, self._rows_a_batch),
+            totals=totals.of_join(decisions, corrections, ad_events, strays),
+        )
 
     async def admit_committed(self) -> None:
         """Move staged files into the archive. This also finishes what a killed worker on this disk had committed."""

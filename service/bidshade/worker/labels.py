@@ -1,6 +1,6 @@
 """What each joined decision says about the price to beat. No I/O."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from bidshade.worker.join import summarize
 
 IS_LABELLED = (pl.col("low_micros") > 0) | pl.col("high_micros").is_not_null()
 
+_SMALL_PART = 0.02
 _VERDICT = pl.col("verdict")
 _IS_OURS = pl.col("is_ours")
 _WON = (_VERDICT >= Verdict.WON).fill_null(False)
@@ -43,22 +44,30 @@ def _outcome_by_notice() -> Any:
     )
 
 
-def _overlaps_a_gap(decisions: pl.DataFrame, gaps: Sequence[NoticeGap]) -> pl.Expr:
+def mark_gaps(decisions: pl.DataFrame, gaps: Sequence[NoticeGap], graces: Mapping[str, float]) -> pl.DataFrame:
+    """Adds `in_gap`: the bid's notice may have been missed. A gap that is a small part of a long grace is let pass."""
+    grace = pl.col("kind").replace_strict(graces, default=0.0, return_dtype=pl.Float64) if graces else pl.lit(0.0)
+
+    def overlaps(gap: NoticeGap) -> pl.Expr:
+        counted_grace = pl.when(grace * _SMALL_PART < gap.end - gap.start).then(grace).otherwise(0)
+        return (pl.col("time") < gap.end) & (pl.col("closes") + counted_grace > gap.start)
+
     first = decisions["time"].to_numpy().min(initial=np.inf)
-    last = decisions["closes"].to_numpy().max(initial=0)
+    last = decisions["closes"].to_numpy().max(initial=0) + max(graces.values(), default=0)
     near = [gap for gap in gaps if first < gap.end and last > gap.start]
-    return pl.any_horizontal(False, *((pl.col("time") < gap.end) & (pl.col("closes") > gap.start) for gap in near))
+    return decisions.with_columns(in_gap=_IS_OURS & pl.any_horizontal(False, *map(overlaps, near)))
 
 
-def label(decisions: pl.DataFrame, gaps: Sequence[NoticeGap]) -> pl.DataFrame:
-    """`decisions` are matched, and marked by the callback rule."""
-    in_gap = _IS_OURS & _overlaps_a_gap(decisions, gaps)
+def label(decisions: pl.DataFrame) -> pl.DataFrame:
+    """`decisions` are matched, and marked with `in_gap`, `dropped` and `unheard`."""
     outcome = (
         _outcome_by_notice()
         .when(~_IS_OURS)
         .then(pl.lit("unreported"))
-        .when(in_gap)
+        .when("in_gap")
         .then(pl.lit("outage"))
+        .when("dropped")
+        .then(pl.lit("dropped"))
         .when("unheard")
         .then(pl.lit("unheard"))
         .otherwise(pl.lit("silent"))
@@ -69,11 +78,12 @@ def label(decisions: pl.DataFrame, gaps: Sequence[NoticeGap]) -> pl.DataFrame:
         won=_WON,
         paid_micros=_PAID,
         outcome=pl.when(was_no_auction).then(pl.lit("void")).otherwise(outcome),
-        in_outage=in_gap | pl.col("unheard"),
+        in_outage=pl.any_horizontal("in_gap", "dropped", "unheard"),
         decided_price_micros="price_micros",
         price_micros=pl.coalesce("bid_micros", "price_micros"),
         to_beat_micros=pl.coalesce("to_beat_micros", pl.when(won_at_second_price).then("cleared_micros")),
-        clicked=pl.col("clicked").fill_null(False),
+        clicked=pl.col("clicked").fill_null(False) & _WON,
+        link_followed=pl.col("clicked").fill_null(False),
     )
     return _with_intervals(labelled)
 

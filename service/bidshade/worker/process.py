@@ -8,7 +8,9 @@ from pathlib import Path
 from bidshade.clock import Clock
 from bidshade.config import Settings
 from bidshade.errors import InputError
-from bidshade.store import releases
+from bidshade.notices.callbacks import health
+from bidshade.notices.callbacks.upgrade import upgrade_from_format_1
+from bidshade.store import backoffs, releases
 from bidshade.store.connection import UNAVAILABLE, Store
 from bidshade.store.jobs import Job
 from bidshade.store.releases import Header
@@ -16,6 +18,9 @@ from bidshade.telemetry import FailureLog
 from bidshade.worker.joiner import Joiner
 from bidshade.worker.membership import Membership
 from bidshade.worker.publisher import Change, Publisher
+
+_AD_HISTORY_SECONDS = 7 * 86400
+_CLOCK_TOLERANCE_SECONDS = 5
 
 
 class Worker:
@@ -52,33 +57,38 @@ class Worker:
     async def _join(self) -> None:
         await self._joiner.admit_committed()
         fleet = self._membership.fleet
+        await upgrade_from_format_1(self._store)
+        kinds = await health.read(self._store, self._settings, self._clock.time())
         behind = list(self._membership.partitions)
         while behind:
             partition = behind.pop(0)
-            through = await self._joiner.join(partition, fleet)
+            through = await self._joiner.join(partition, fleet, kinds)
             self._membership.note_joined(partition, through)
             if through < int(fleet.stored_through):
                 behind.append(partition)
 
     async def _lead(self) -> None:
         now = self._clock.time()
-        if not self._membership.leads or now < self._next_round:
+        round_seconds = self._settings.round_seconds
+        if not self._membership.leads or now < self._next_round <= now + round_seconds:
             return
         # Another process may have published since.
         last = await releases.read_header(self._store)
-        self._next_round = (last.published or self._started) + self._settings.round_seconds
-        if now < self._next_round:
+        self._next_round = (last.published or self._started) + round_seconds
+        # A round that was published in the future had a wrong clock.
+        if now < self._next_round <= now + round_seconds + _CLOCK_TOLERANCE_SECONDS:
             return
         try:
             await self._publisher.publish(self._membership.fleet.partitions)
         except InputError as error:  # Joining must go on, and so must bidding with the last good round.
             self._read_failures.failed(error)
-            self._next_round = now + self._settings.round_seconds
+            self._next_round = now + round_seconds
         else:
             self._read_failures.passed()
 
     async def _tidy(self) -> None:
         await self._joiner.admit_committed()
+        await backoffs.forget_before(self._store, self._clock.time() - _AD_HISTORY_SECONDS)
         archive = self._joiner.archive
         archive.discard_abandoned()
         if self._settings.archive_retention_days:

@@ -1,79 +1,84 @@
--- Free what is due, close one lease and fill another. Each step is optional, and safe to repeat.
+-- Close one lease, free what is due, and fill another. Each step is optional, and safe to repeat.
+local DAYS_KEPT = 64 -- No token lives long enough to be charged to an older day.
 
-if args.close then
-  local id, used, deadline = unpack(args.close)
-  local lease = read(leases, id)
-  if lease and lease.open then
-    lease.open = false
-    release(lease, lease.granted - used)
-    write(leases, id, lease)
-    redis.call('ZADD', deadlines, deadline, id)
-  end
-end
+local function close(closing)
+  local lease = read_lease(closing.lease)
+  if not (lease and lease.open) then return end
+  lease.open = false
+  redis.call('ZREM', deadlines, closing.lease)
 
--- Every notice received before args.settled is in the ledger, so silence until then is a loss.
-for _, id in ipairs(redis.call('ZRANGEBYSCORE', deadlines, '-inf', args.settled, 'LIMIT', 0, 1000)) do
-  release(read(leases, id), math.huge)
-  redis.call('HDEL', leases, id)
-  redis.call('ZREM', deadlines, id)
-end
-for _, win in ipairs(redis.call('ZRANGEBYSCORE', unbilled, '-inf', args.settled, 'LIMIT', 0, 5000)) do
-  local day, amount = string.match(win, '(%d+):(%d+)$')
-  add('spent', day, -tonumber(amount))
-  count('wins', -1)
-  count('refunded', tonumber(amount))
-  redis.call('ZREM', unbilled, win)
-end
-for _, field in ipairs(redis.call('HKEYS', kept)) do
-  local hold = read(kept, field)
-  if (args.heard[hold.kind] or 0) > hold.since then
-    release(hold, math.huge)
-    redis.call('HDEL', kept, field)
+  local unused = lease.granted
+  for kind, used in pairs(closing.used_nanos) do
+    local share = share_of(lease, kind)
+    share.held = share.held + used
+    unused = unused - used
+    wait_in_lane(closing.lease, lease, kind, closing.last_closes)
   end
+  release(lease, unused)
+  if lease.lanes then write_lease(closing.lease, lease) else redis.call('HDEL', leases, closing.lease) end
 end
 
 -- A Lua number has 53 bits, and a budget may need 63. Subtract whole units and nanos apart.
 local function room(budget, suffix)
-  local units, nanos = 0, 0
-  local used = redis.call('HMGET', totals, 'spent' .. suffix, 'reserved' .. suffix)
-  for i, text in ipairs({budget, used[1] or '0', used[2] or '0'}) do
-    local sign = i == 1 and 1 or -1
-    units = units + sign * (tonumber(string.sub(text, 1, -10)) or 0)
-    nanos = nanos + sign * tonumber(string.sub(text, -9))
+  local function split(text)
+    return tonumber(string.sub(text, 1, -10)) or 0, tonumber(string.sub(text, -9))
+  end
+  local units, nanos = split(budget)
+  for _, used in ipairs(redis.call('HMGET', totals, 'spent' .. suffix, 'reserved' .. suffix, 'unseen' .. suffix)) do
+    local used_units, used_nanos = split(used or '0')
+    units, nanos = units - used_units, nanos - used_nanos
   end
   return math.max(0, units * 1e9 + nanos)
 end
 
-local granted, day = 0, args.day
-if args.fill then
-  local id, wanted, least, deadline, budget, daily_budget, now = unpack(args.fill)
-  if redis.call('HSETNX', totals, 'started:' .. day, now) == 1 then
-    for _, field in ipairs(redis.call('HKEYS', totals)) do
-      -- No token lives long enough to be charged to a day this old.
-      if (tonumber(string.match(field, ':(%d+)$')) or day) < day - 64 then redis.call('HDEL', totals, field) end
-    end
+local function begin_day(day, day_end, now)
+  if redis.call('HGET', totals, 'day_end') == whole(day_end) then return end
+  redis.call('HSET', totals, 'day', day, 'day_end', whole(day_end))
+  redis.call('HSETNX', totals, 'started:' .. day, now)
+  for _, field in ipairs(redis.call('HKEYS', totals)) do
+    local its_day = tonumber(string.match(field, ':(%d+)$'))
+    if its_day and its_day < day - DAYS_KEPT then redis.call('HDEL', totals, field) end
   end
-  local lease = read(leases, id) or {held = 0, granted = 0, day = day, open = true}
-  local free = math.min(room(budget, ''), daily_budget and room(daily_budget, ':' .. day) or math.huge)
+end
+
+local function fill(filling, today)
+  local lease = read_lease(filling.lease) or {held = 0, granted = 0, day = today, open = true}
+  local free = room(filling.budget_nanos, '')
+  if filling.daily_budget_nanos then free = math.min(free, room(filling.daily_budget_nanos, ':' .. lease.day)) end
+
   -- Leave most of what is free to the other processes, down to the last bid.
-  local more = math.min(wanted - lease.granted, free, math.max(least, math.floor(free / 4)))
+  local fair_part = math.max(filling.least_nanos, math.floor(free / 4))
+  local more = math.min(filling.wanted_nanos - lease.granted, fair_part, free)
   if lease.open and more > 0 then
-    lease.held, lease.granted = lease.held + more, lease.granted + more
-    add('reserved', day, more)
-    write(leases, id, lease)
-    redis.call('ZADD', deadlines, deadline, id)
+    lease.held = lease.held + more
+    lease.granted = lease.granted + more
+    add('reserved', lease.day, more)
+    write_lease(filling.lease, lease)
+    redis.call('ZADD', deadlines, filling.deadline, filling.lease)
   end
-  granted = lease.granted
+  return lease
 end
 
 -- The part of `reserved` that no bid holds, as far as is known: the caller tells what its own leases have used.
-local idle = 0
-if args.used then
-  local all = redis.call('HGETALL', leases)
-  for i = 1, #all, 2 do
-    local lease = cmsgpack.unpack(all[i + 1])
-    if lease.open then idle = idle + math.min(lease.held, math.max(0, lease.granted - (args.used[all[i]] or 0))) end
+local function idle_nanos(used_by_lease)
+  local idle = 0
+  for _, id in ipairs(redis.call('ZRANGE', deadlines, 0, -1)) do
+    local lease = read_lease(id)
+    local unused = math.max(0, lease.granted - (used_by_lease[id] or 0))
+    if lease.open then idle = idle + math.min(lease.held, unused) end
   end
+  return idle
 end
 
-return {granted, idle, redis.call('HMGET', totals, 'spent', 'reserved', 'wins', 'late', 'refunded', 'spent:' .. day, 'started:' .. day)}
+upgrade_from_format_1(KEYS[6])
+if args.close then close(args.close) end
+release_what_is_due()
+
+local today, day_end = budget_day(totals, args.day)
+local lease = {granted = 0, day = today}
+if args.fill then
+  begin_day(today, day_end, args.fill.now)
+  lease = fill(args.fill, today)
+end
+local idle = args.used and idle_nanos(args.used) or 0
+return {lease.granted, lease.day, idle, balance(totals, today)}

@@ -1,9 +1,18 @@
--- Shared by the ledger's scripts. Amounts are nanos.
--- `totals` holds spent and reserved, overall and by day. `leases` holds what each lease still reserves.
-local totals, leases, deadlines, kept, unbilled = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
+-- Shared by the ledger's scripts. Amounts are nanos, and all keys are one campaign's.
+local totals = KEYS[1] -- Spent, reserved and unseen, overall and by day.
+local leases = KEYS[2] -- What each lease still holds, in all and for each kind of traffic.
+local deadlines = KEYS[3] -- The open leases, by when they are taken back if their process has died.
+local waiting = KEYS[4] -- A lane index of the closed leases, by kind of traffic and their last window.
+local unbilled = KEYS[5] -- Wins that await their bill, by when to look at them.
+
+local ANY_KIND = '*' -- The lane of a lease whose bids are not known.
+
+local function whole(amount)
+  return string.format('%.0f', amount)
+end
 
 local function count(field, amount)
-  if amount ~= 0 then redis.call('HINCRBY', totals, field, string.format('%.0f', amount)) end
+  if amount ~= 0 then redis.call('HINCRBY', totals, field, whole(amount)) end
 end
 
 local function add(field, day, amount)
@@ -11,18 +20,29 @@ local function add(field, day, amount)
   count(field .. ':' .. day, amount)
 end
 
-local function read(hash, field)
-  local packed = redis.call('HGET', hash, field)
+local function read_lease(id)
+  local packed = redis.call('HGET', leases, id)
   return packed and cmsgpack.unpack(packed)
 end
 
-local function write(hash, field, value)
-  redis.call('HSET', hash, field, cmsgpack.pack(value))
+local function write_lease(id, lease)
+  redis.call('HSET', leases, id, cmsgpack.pack(lease))
+end
+
+-- `held` is negative while the lease is open, because only its process knows what its bids have used.
+local function share_of(lease, kind)
+  lease.kinds = lease.kinds or {}
+  lease.kinds[kind] = lease.kinds[kind] or {held = 0, charged = 0}
+  return lease.kinds[kind]
 end
 
 local function release(lease, amount)
-  amount = math.min(amount, lease.held)
+  amount = math.max(0, math.min(amount, lease.held))
   lease.held = lease.held - amount
   add('reserved', lease.day, -amount)
-  return amount
+end
+
+local function wait_in_lane(id, lease, kind, closes)
+  lease.lanes = (lease.lanes or 0) + 1
+  redis.call('ZADD', waiting, 0, lane_entry(kind, closes, id))
 end

@@ -1,59 +1,165 @@
 -- Apply notices to one campaign. Each lease has two more keys, which outlive its tokens:
--- one byte of marks for each bid, and the amounts that differ from the bid.
+-- one byte of marks for each bid, and the charges that differ from the bid.
 local WIN, BILL, LOSS, CLICK = 0, 1, 2, 3
 local LOST, CHARGED, BILLED, CLICKED, LATE = 1, 2, 4, 8, 16
-local REPEATED, FIRST, UNCOUNTED = 0, 1, 2
-local results, wins, late = {}, 0, 0
+local REPEATED, FIRST, UNCOUNTED, FIRST_BILL = 0, 1, 2, 3
 
-for g, group in ipairs(args.groups) do
-  local id, day, forget, entries = unpack(group)
-  local marks, amounts = KEYS[4 + 2 * g], KEYS[5 + 2 * g]
-  local lease, spent, freed = read(leases, id), 0, 0
-
-  for _, entry in ipairs(entries) do
-    local kind, number, reserved, amount, is_late, bill_by = unpack(entry)
-    local before = string.byte(redis.call('GETRANGE', marks, number, number)) or 0
-    local function has(mark) return bit.band(before, mark) ~= 0 end
-    local function awaited(charged) return string.format('%s:%d:%d:%.0f', id, number, day, charged) end
-    local new, result, charge, free = 0, REPEATED, 0, 0
-
-    if kind == CLICK then
-      if not has(CLICKED) then
-        -- A click teaches only if its impression was counted too.
-        new, result = CLICKED, (has(LATE) or (is_late and not has(CHARGED))) and UNCOUNTED or FIRST
-      end
-    elseif kind == LOSS then
-      if not has(LOST + CHARGED) then new, result, free = LOST, FIRST, reserved end
-    elseif not has(CHARGED) then
-      charge = amount < 0 and reserved or amount
-      new, result, wins = CHARGED + (kind == BILL and BILLED or 0) + (is_late and LATE or 0), FIRST, wins + 1
-      -- Billing may yet raise a win's amount as far as the bid, so the difference stays reserved.
-      free = kind == BILL and reserved or charge
-      if kind == WIN and charge ~= reserved then redis.call('HSET', amounts, number, charge) end
-      if kind == WIN and bill_by > 0 then redis.call('ZADD', unbilled, bill_by, awaited(charge)) end
-    elseif kind == BILL and not has(BILLED) then
-      local charged = tonumber(redis.call('HGET', amounts, number)) or reserved
-      new, charge, free = BILLED, (amount < 0 and charged or amount) - charged, reserved - charged
-      if bill_by > 0 and redis.call('ZREM', unbilled, awaited(charged)) == 0 then
-        charge, wins = charge + charged, wins + 1 -- It was refunded at the deadline.
-      end
-      if charged ~= reserved then redis.call('HDEL', amounts, number) end
-    end
-
-    if new > 0 then redis.call('SETRANGE', marks, number, string.char(before + new)) end
-    if charge > 0 and (is_late or has(LOST)) then late = late + charge end
-    spent, freed = spent + charge, freed + (has(LOST) and 0 or free)
-    results[#results + 1] = result
-  end
-
-  add('spent', day, spent)
-  if lease and freed > 0 then
-    release(lease, freed)
-    write(leases, id, lease)
-  end
-  for _, key in ipairs({marks, amounts}) do redis.call('EXPIRE', key, forget) end
+local function has(bid, mark)
+  return bit.band(bid.marks, mark) ~= 0
 end
 
+local function mark(bid, marks)
+  bid.marks = bit.bor(bid.marks, marks)
+end
+
+local function charged_before(bid)
+  return tonumber(redis.call('HGET', bid.amounts_key, bid.number)) or bid.reserved
+end
+
+local function set_charge(bid, before, amount)
+  bid.charge = bid.charge + amount - before
+  if amount ~= bid.reserved then
+    redis.call('HSET', bid.amounts_key, bid.number, whole(amount))
+  elseif before > 0 then
+    redis.call('HDEL', bid.amounts_key, bid.number)
+  end
+end
+
+-- The win's entry in `unbilled`, and the entry that format 1 would have made.
+local function unbilled_entries(bid, charged)
+  local plain = string.format('%s:%d:%d:%.0f', bid.lease_id, bid.number, bid.day, charged)
+  if bid.traffic == '' then return plain, plain end
+  return string.format('%s %d %d %s', bid.traffic, bid.closes, bid.forget_at, plain), plain
+end
+
+local function await_bill(bid, charged)
+  redis.call('ZADD', unbilled, bid.bill_by, (unbilled_entries(bid, charged)))
+end
+
+-- Returns whether the win had been refunded.
+local function stop_awaiting_bill(bid, charged)
+  return bid.bill_by > 0 and redis.call('ZREM', unbilled, unbilled_entries(bid, charged)) == 0
+end
+
+local function click(bid)
+  if has(bid, CLICKED) then return REPEATED end
+  -- A click teaches only if its impression was counted too. A timely one may still be ahead of its win.
+  if has(bid, LATE) or (bid.is_late and not has(bid, CHARGED)) then return UNCOUNTED end
+  mark(bid, CLICKED)
+  return FIRST
+end
+
+local function loss(bid)
+  if has(bid, LOST + CHARGED) then return REPEATED end
+  bid.freed = bid.reserved
+  mark(bid, LOST)
+  return FIRST
+end
+
+local function first_charge(bid)
+  local amount = bid.amount or bid.reserved
+  set_charge(bid, 0, amount)
+  bid.wins = 1
+  mark(bid, CHARGED + (bid.is_late and LATE or 0))
+  if bid.kind == BILL then
+    bid.freed = bid.reserved
+    mark(bid, BILLED)
+  else
+    bid.freed = amount -- The bill may yet raise it as far as the bid, so the difference stays held.
+    if bid.bill_by > 0 then await_bill(bid, amount) end
+  end
+  return FIRST
+end
+
+local function bill_after_win(bid)
+  local charged = charged_before(bid)
+  if stop_awaiting_bill(bid, charged) then
+    bid.charge = charged
+    bid.wins = 1
+  end
+  local amount = bid.amount or charged
+  set_charge(bid, charged, bid.bills_outrank and amount or math.max(amount, charged))
+  bid.freed = bid.reserved - charged
+  mark(bid, BILLED)
+  return FIRST_BILL
+end
+
+-- A viewer can call a notice's address before the exchange does, with a lower price. So the highest price holds.
+local function repeated_charge(bid)
+  local is_overruled = bid.kind == WIN and has(bid, BILLED) and bid.bills_outrank
+  if not bid.amount or is_overruled then return REPEATED end
+  local charged = charged_before(bid)
+  if bid.amount <= charged then return REPEATED end
+  if not has(bid, BILLED) then
+    if stop_awaiting_bill(bid, charged) then return REPEATED end
+    if bid.bill_by > 0 then await_bill(bid, bid.amount) end
+    bid.freed = bid.amount - charged
+  end
+  set_charge(bid, charged, bid.amount)
+  return REPEATED
+end
+
+local function apply(bid)
+  if bid.kind == CLICK then return click(bid) end
+  if bid.kind == LOSS then return loss(bid) end
+  if not has(bid, CHARGED) then return first_charge(bid) end
+  if bid.kind == BILL and not has(bid, BILLED) then return bill_after_win(bid) end
+  return repeated_charge(bid)
+end
+
+local results, wins, late = {}, 0, 0
+
+local function post_to_lease(group, marks_key, amounts_key)
+  local lease = read_lease(group.lease)
+  local spent, freed, turned_up = 0, 0, 0
+
+  for _, fields in ipairs(group.postings) do
+    local kind, number, reserved, amount, is_late, bill_by, bills_outrank, forget_at, traffic, closes = unpack(fields)
+    local marks = string.byte(redis.call('GETRANGE', marks_key, number, number)) or 0
+    local bid = {
+      -- The notice.
+      kind = kind, amount = amount >= 0 and amount, is_late = is_late, bill_by = bill_by, bills_outrank = bills_outrank,
+      -- The bid.
+      lease_id = group.lease, day = group.day, number = number, reserved = reserved, traffic = traffic,
+      closes = closes, forget_at = forget_at, marks = marks, amounts_key = amounts_key,
+      -- What the notice does.
+      charge = 0, freed = 0, wins = 0,
+    }
+    local was_lost = has(bid, LOST)
+    table.insert(results, apply(bid))
+
+    if bid.marks ~= marks then redis.call('SETRANGE', marks_key, number, string.char(bid.marks)) end
+    if was_lost then bid.freed = 0 end
+    if bid.charge > 0 and (is_late or was_lost) then late = late + bid.charge end
+    if bid.wins > 0 and is_late then turned_up = turned_up + bid.charge end
+    spent, freed, wins = spent + bid.charge, freed + bid.freed, wins + bid.wins
+    if lease then
+      local share = share_of(lease, traffic)
+      share.held = share.held - bid.freed
+      share.charged = share.charged + bid.charge
+    end
+  end
+
+  add('spent', group.day, spent)
+  if turned_up > 0 then
+    -- These were among the impressions whose notices seemed lost.
+    local unseen = tonumber(redis.call('HGET', totals, 'unseen:' .. group.day)) or 0
+    add('unseen', group.day, -math.min(turned_up, unseen))
+  end
+  if lease and (freed > 0 or spent ~= 0) then
+    release(lease, freed)
+    write_lease(group.lease, lease)
+  end
+  -- A lease's tokens can differ in how long they live.
+  for _, key in ipairs({marks_key, amounts_key}) do
+    local seconds = math.max(group.remember_seconds, redis.call('TTL', marks_key))
+    redis.call('EXPIRE', key, seconds)
+  end
+end
+
+for i, group in ipairs(args.groups) do
+  post_to_lease(group, KEYS[4 + 2 * i], KEYS[5 + 2 * i])
+end
 count('wins', wins)
 count('late', late)
 return results

@@ -1,5 +1,5 @@
-"""The callback rule: when silence may be taken for a loss.
+"""The callback rule: how long a kind of traffic's notices take, and what its silence means.
 
-`health.py` holds what is known of each kind of traffic. Bidding processes report to it through `monitor.py` and
-obey it through `probes.py`. The worker does both through `silence.py`.
+Bidding processes keep a `NoticeHistory` of each kind, through `monitor.py`. Workers keep a `JoinHistory`, through
+`silence.py`. `health.py` draws the conclusions from both, for money, labels, tokens, probes and alerts.
 """

@@ -1,50 +1,174 @@
-"""Which kinds of traffic have gone silent. Broken callbacks would otherwise look like losing everything."""
+"""What follows from a kind of traffic's history. Late or broken callbacks would otherwise look like losing."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from msgspec import Struct, msgpack
+from bidshade.budget.release import KindRule, ReleaseRules
+from bidshade.config import Exchange, Settings
+from bidshade.notices.callbacks import history
+from bidshade.notices.callbacks.history import OUTAGE_SECONDS, OUTAGE_WINS, JoinHistory, NoticeHistory, SilentRun
+from bidshade.notices.callbacks.overlap import LostNotices
+from bidshade.openrtb import tokens
+from bidshade.store.connection import Command, Store
 
-from bidshade.store import keys
-from bidshade.store.connection import Command, Script
-
-_TRAFFIC = Script(__package__, "health")
-SILENT_WINS, SILENT_SECONDS = 100, 2
-"""Silence is not believed once it covers this many expected wins, and this long a time of bidding."""
-
-
-class CallbackHealth(Struct, array_like=True):
-    name: str
-    heard: float
-    """When its last notice arrived."""
-    resumed: float
-    """When a notice last ended a suspicion. Silence before then says nothing."""
-    suspect: bool
-    """Many wins were expected since `heard`: keep its reservations, and learn nothing."""
-    silent: bool
-    """And they were spread over time: send only probes."""
-    probing: bool
+_MEASURED_WINS = 30
+_MEASURED_WINDOWS = 5
+_DOUBT_WINDOWS = 20
+"""Silence that is in doubt holds its money for this many windows."""
+_LONGEST_WAIT_SECONDS = 7 * 86400
+_HORIZON_PER_WAIT = 3
+_FORMER_EXCHANGE = Exchange()
+_NOTHING_LOST = LostNotices()
 
 
-def listen(now: float, heard: Mapping[str, tuple[float, bool]], probes: Mapping[str, tuple[int, int]]) -> Command:
-    """Report each kind's last notice and whether all were for probes. Ask for probes: a cost and the day's cap."""
-    return _TRAFFIC([keys.TRAFFIC], now=now, heard=heard, probes=probes)
+def window_of(kind: str, settings: Settings) -> float:
+    exchange = tokens.exchange_of(kind)
+    return settings.window(exchange) if exchange in settings.exchanges else settings.notice_window_seconds
 
 
-def tally(partition: int, unanswered: Sequence[tuple[Any, ...]]) -> Command:
-    """Report bids made since their kind was last heard, second by second.
+def horizon_minutes(wait_seconds: float) -> int:
+    """How long tokens must live where notices take this long."""
+    return math.ceil(_HORIZON_PER_WAIT * min(wait_seconds, _LONGEST_WAIT_SECONDS) / 60)
 
-    Each entry has the kind, the second in which the windows closed, the expected wins, and the first and last time.
-    """
-    return _TRAFFIC(
-        [keys.TRAFFIC], partition=partition, unanswered=unanswered, wins=SILENT_WINS, seconds=SILENT_SECONDS
+
+@dataclass(slots=True)
+class CallbackHealth:
+    kind: str
+    settings: Settings
+    notices: NoticeHistory
+    joins: JoinHistory
+    now: float
+
+    @property
+    def exchange(self) -> Exchange:
+        return self.settings.exchanges.get(tokens.exchange_of(self.kind), _FORMER_EXCHANGE)
+
+    @property
+    def window_seconds(self) -> float:
+        return window_of(self.kind, self.settings)
+
+    # How long to wait.
+
+    @property
+    def is_measured(self) -> bool:
+        notices = self.notices
+        to_watch = min(notices.promised_seconds, _MEASURED_WINDOWS * self.window_seconds)
+        return notices.charges.count >= _MEASURED_WINS and self.now >= notices.first_bid + to_watch
+
+    @property
+    def wait_seconds(self) -> float:
+        """From a bid until its notice can no longer be expected."""
+        promised = 0 if self.is_measured else self.notices.promised_seconds
+        longest = max(self.notices.charges.wait_seconds, promised)
+        return max(self.window_seconds, min(longest, _LONGEST_WAIT_SECONDS))
+
+    @property
+    def grace_seconds(self) -> float:
+        return self.wait_seconds - self.window_seconds
+
+    # What silence means.
+
+    @property
+    def unanswered(self) -> SilentRun:
+        return self.joins.since_notice.after(self.notices.heard)
+
+    @property
+    def in_outage(self) -> bool:
+        """No notice of any sort has come, although many wins were expected."""
+        return self.unanswered.expected_wins >= OUTAGE_WINS
+
+    @property
+    def gets_only_probes(self) -> bool:
+        return self.in_outage and self.unanswered.last - self.unanswered.first >= OUTAGE_SECONDS
+
+    @property
+    def gets_probes(self) -> bool:
+        """If only probes win, the market is dearer than the model thinks. They go on, to vouch for the silence."""
+        run = self.joins.since_win_without_probe.after(self.notices.won_without_probe_through)
+        return self.gets_only_probes or (run.expected_wins >= OUTAGE_WINS and run.last - run.first >= OUTAGE_SECONDS)
+
+    @property
+    def trusted_through(self) -> float:
+        """Bids whose window closes after this teach nothing yet: their wins may still be on their way."""
+        run = self.joins.since_win.after(self.notices.won_through)
+        return self.notices.won_through if run.expected_wins >= self.notices.doubtful_wins else math.inf
+
+    @property
+    def lost_notices(self) -> LostNotices:
+        return self.joins.overlap.estimate() if self.exchange.hold_for_lost_notices else _NOTHING_LOST
+
+    # Billing.
+
+    @property
+    def may_bill(self) -> bool:
+        """Until it has been winning for the whole billing deadline without a bill."""
+        notices = self.notices
+        last_sign = max(notices.first_bid + self.window_seconds, notices.billing.through)
+        patience = self.exchange.billing_deadline_seconds + notices.bills.wait_seconds + self.wait_seconds
+        return notices.billing.is_seen or notices.won_through < last_sign + patience
+
+    @property
+    def bills_decide(self) -> bool:
+        configured = self.exchange.billing
+        return configured == "bill" or (configured == "auto" and self.notices.billing.is_seen)
+
+    # Money.
+
+    def releasable_through(self, stored_through: float, longest_doubt_seconds: float = math.inf) -> float:
+        """It goes by the bids that were made, not those that were joined, so the first silent bids are held too."""
+        through = stored_through - self.grace_seconds
+        if self.notices.expected_since_win < self.notices.doubtful_wins:
+            return through
+        patience = _DOUBT_WINDOWS * self.window_seconds
+        if self.in_outage:
+            patience = max(patience, self.settings.token_horizon_seconds)
+        return min(through, max(self.notices.won_through, stored_through - min(patience, longest_doubt_seconds)))
+
+    def release_rule(self, stored_through: float) -> KindRule:
+        lost = self.lost_notices
+        rule = KindRule(
+            through=self.releasable_through(stored_through),
+            unseen_per_charge=lost.unseen_per_charge,
+            owed_per_unbilled=lost.owed_per_unbilled,
+        )
+        if self.bills_decide:
+            billing, window = self.notices.billing, self.window_seconds
+            rule.billed_through = stored_through + window + 1 - self.notices.bills.wait_seconds
+            if self.exchange.billing == "auto":
+                rule.billed_from = billing.since - window
+                rule.billed_through = min(rule.billed_through, billing.through + window)
+        return rule
+
+
+def release_rules(kinds: Collection[CallbackHealth], stored_through: float) -> ReleaseRules:
+    # A dead process's lease does not wait out another kind's whole outage.
+    any_kind = [kind.releasable_through(stored_through, _DOUBT_WINDOWS * kind.window_seconds) for kind in kinds]
+    return ReleaseRules.of(
+        through=stored_through,
+        kinds={kind.kind: kind.release_rule(stored_through) for kind in kinds},
+        any_kind_through=min(any_kind, default=stored_through),
     )
 
 
-def look() -> Command:
-    return _TRAFFIC([keys.TRAFFIC])
+LOOK: list[Command] = [("HGETALL", history.KEYS[NoticeHistory]), ("HGETALL", history.KEYS[JoinHistory])]
+"""The replies are for `from_replies`."""
 
 
-def read(reply: bytes) -> tuple[list[CallbackHealth], list[str]]:
-    """All kinds, and those that were granted a probe."""
-    return msgpack.decode(reply, type=tuple[list[CallbackHealth], list[str]])
+def from_replies(replies: Sequence[Any], settings: Settings, now: float) -> dict[str, CallbackHealth]:
+    notices, joins = replies
+    return {
+        kind.decode(): CallbackHealth(
+            kind=kind.decode(),
+            settings=settings,
+            notices=history.unpack(notices.get(kind), NoticeHistory),
+            joins=history.unpack(joins.get(kind), JoinHistory),
+            now=now,
+        )
+        for kind in sorted(notices.keys() | joins.keys())
+    }
+
+
+async def read(store: Store, settings: Settings, now: float) -> dict[str, CallbackHealth]:
+    return from_replies(await store.run(LOOK), settings, now)

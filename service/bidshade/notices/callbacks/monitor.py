@@ -1,47 +1,138 @@
-"""A bidding process's side of the callback rule: it reports the notices that it hears, and asks for probes."""
+"""A bidding process's side of the callback rule: it reports its bids and notices, and follows the conclusions."""
 
 import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
 
 from bidshade.auction.money import to_nanos
+from bidshade.budget.ledger import Posted
 from bidshade.config import Settings
-from bidshade.notices.callbacks import health
+from bidshade.notices.callbacks import health, history
+from bidshade.notices.callbacks.delays import bucket_of
+from bidshade.notices.callbacks.health import CallbackHealth
+from bidshade.notices.callbacks.history import NoticeHistory
 from bidshade.notices.callbacks.probes import Probes
-from bidshade.store.connection import Command
+from bidshade.notices.callbacks.tally import Tally, Traffic, TrafficByKind
+from bidshade.notices.callbacks.upgrade import upgrade_from_format_1
+from bidshade.store.connection import Store
+from bidshade.store.events import Notice, NoticeKind
+from bidshade.store.fleet import NoticeGap
 
 _log = logging.getLogger(__name__)
-_PROBES_A_DAY = 300
+ALARMING_LOST_SHARE = 0.05
+_KINDS_A_REPORT = 32
+_EMPTY = Tally()
 
 
 class CallbackMonitor:
     def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._probe_budget = None if settings.probe_budget is None else to_nanos(settings.probe_budget)
-        self._heard: dict[str, tuple[float, bool]] = {}
-        self._asked: dict[str, int] = {}
+        self._unreported: dict[str, Tally] = {}
+        self._lossy_kinds: set[str] = set()
+        self._has_upgraded = False
+        self.traffic: TrafficByKind = defaultdict(Traffic)
         self.probes = Probes()
-        self.resumed: dict[str, float] = {}
+        self.health: dict[str, CallbackHealth] = {}
+        self.last_gap = NoticeGap(0, 0)
 
-    def hear(self, kind: str, now: float, *, is_probe: bool) -> None:
-        _, only_probes = self._heard.get(kind, (0, True))
-        self._heard[kind] = (now, only_probes and is_probe)
+    def hear(self, notice: Notice, result: int) -> None:
+        """`result` is what the ledger made of it."""
+        posting = notice.posting
+        assert posting
+        tally = self.traffic[posting.traffic].tally
+        tally.heard = max(tally.heard, notice.received)
+        if posting.kind == NoticeKind.LOSS or result == Posted.REPEATED:
+            return
 
-    def report(self, now: float) -> Command:
-        self._asked, self.probes.wanted = self.probes.wanted, {}
-        self._reported = dict(self._heard)
-        asks = {
-            kind: (cost, _PROBES_A_DAY * cost if self._probe_budget is None else self._probe_budget)
-            for kind, cost in self._asked.items()
-        }
-        return health.listen(now, self._reported, asks)
+        bucket = self._delay_bucket(posting.traffic, notice)
+        if result == Posted.FIRST:
+            tally.won_through = max(tally.won_through, notice.closes)
+            if not notice.is_for_probe:
+                tally.won_without_probe_through = max(tally.won_without_probe_through, notice.closes)
+            if bucket is not None:
+                tally.charge_delays[bucket] += 1
+        if posting.kind != NoticeKind.BILL or bucket is None:
+            return
+        tally.bill_delays[bucket] += 1
+        # Only some creatives call the billing address themselves, so theirs say nothing about the exchange.
+        if not notice.is_from_markup:
+            tally.exchange_bills += 1
+            tally.billed_from = min(tally.billed_from or notice.closes, notice.closes)
+            tally.billed_through = max(tally.billed_through, notice.closes)
 
-    def follow(self, reply: bytes) -> None:
-        kinds, permitted = health.read(reply)
-        self._heard = {kind: heard for kind, heard in self._heard.items() if heard is not self._reported.get(kind)}
-        self.resumed = {kind.name: kind.resumed for kind in kinds if kind.resumed}
+    def _delay_bucket(self, kind: str, notice: Notice) -> int | None:
+        """None for a bid from before the kind was watched."""
+        window = health.window_of(kind, self._settings)
+        bid_time = notice.closes - window
+        known = self.health.get(kind)
+        if known and bid_time < known.notices.first_bid - window - 5:
+            return None
+        # While nobody listened, the exchange could only try again. That is not its delay.
+        gap = self.last_gap
+        in_gap = min(gap.end, notice.received) - max(gap.start, bid_time)
+        return bucket_of(notice.received - bid_time - max(0, in_gap))
+
+    async def report(self, store: Store, now: float) -> None:
+        """A tally that could not be added is kept for the next report."""
+        if not self._has_upgraded:
+            await upgrade_from_format_1(store)
+            self._has_upgraded = True
+        for kind, cost_nanos in self.probes.wanted.items():
+            self.traffic[kind].tally.probe_cost_nanos = cost_nanos
+        self.probes.wanted = {}
+        for kind, traffic in self.traffic.items():
+            if kind not in self._unreported and traffic.tally != _EMPTY:
+                self._unreported[kind] = traffic.tally
+                traffic.tally = Tally()
+
+        permits = {}
+
+        def add(kind: str, notices: NoticeHistory) -> None:
+            tally = self._unreported[kind]
+            notices.add(tally, now, health.window_of(kind, self._settings))
+            cost = tally.probe_cost_nanos
+            if cost and notices.probes.grant(cost, self._probe_budget, self._silent_seconds(kind, now), now):
+                permits[kind] = cost
+
+        longest_waiting = list(islice(self._unreported, _KINDS_A_REPORT))
+        for kind in await history.update(store, NoticeHistory, longest_waiting, add):
+            del self._unreported[kind]
+            if kind in permits:
+                self.probes.permits[kind] = permits[kind]
+
+    def _silent_seconds(self, kind: str, now: float) -> float:
+        known = self.health[kind]
+        silent_since = known.joins.since_win.after(known.notices.won_through).first
+        return now - silent_since if silent_since else 0
+
+    def follow(self, replies: Sequence[Any], now: float) -> None:
+        """The replies are those to `health.LOOK`."""
+        self.health = health.from_replies(replies, self._settings, now)
+        for kind, known in self.health.items():
+            traffic = self.traffic[kind]
+            traffic.overdue_before = min(now, traffic.overdue_from(now)) if traffic.horizon_minutes else 0
+            traffic.grace_seconds = known.grace_seconds
+            traffic.may_bill = known.may_bill
+            traffic.horizon_minutes = health.horizon_minutes(max(known.wait_seconds, known.notices.bills.wait_seconds))
+            self._warn_of_lost_notices(known)
+        self._follow_outages()
+
+    def _follow_outages(self) -> None:
         probes = self.probes
-        silent = {kind.name for kind in kinds if kind.silent}
-        for name in silent - probes.silent_kinds:
-            _log.error("no notices arrive for %s, so only probes are bid; check public_url and the exchange", name)
+        silent = {kind for kind, known in self.health.items() if known.gets_only_probes}
+        for kind in silent - probes.silent_kinds:
+            _log.error("no notices arrive for %s, so only probes are bid; check public_url and the exchange", kind)
         probes.silent_kinds = silent
-        probes.kinds = silent | {kind.name for kind in kinds if kind.probing}
-        permits = probes.permits | {name: self._asked[name] for name in permitted}
-        probes.permits = {kind: cost for kind, cost in permits.items() if kind in probes.kinds}
+        probes.kinds = {kind for kind, known in self.health.items() if known.gets_probes}
+        probes.permits = {kind: cost for kind, cost in probes.permits.items() if kind in probes.kinds}
+
+    def _warn_of_lost_notices(self, known: CallbackHealth) -> None:
+        share = known.lost_notices.share
+        if share < ALARMING_LOST_SHARE / 2:
+            self._lossy_kinds.discard(known.kind)
+        elif share >= ALARMING_LOST_SHARE and known.kind not in self._lossy_kinds:
+            self._lossy_kinds.add(known.kind)
+            _log.error("about %.0f%% of the notices for %s are lost; money is held for them", 100 * share, known.kind)

@@ -1,64 +1,110 @@
-"""The worker's side of the callback rule: which of the joined bids' silence cannot be believed."""
+"""The worker's side of the callback rule: it reports the joined bids, and marks those that cannot be believed."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Collection, Mapping
 
 import polars as pl
 
-from bidshade.auction.money import ONE_IMPRESSION
-from bidshade.budget import ledger
-from bidshade.campaigns.campaign import stable_key
-from bidshade.notices.callbacks import health
-from bidshade.notices.callbacks.health import SILENT_SECONDS, SILENT_WINS, CallbackHealth
-from bidshade.openrtb.tokens import BIDS_A_LEASE
+from bidshade.notices.callbacks import history
+from bidshade.notices.callbacks.health import CallbackHealth
+from bidshade.notices.callbacks.history import OUTAGE_SECONDS, OUTAGE_WINS, JoinHistory, SilentRun
+from bidshade.notices.callbacks.overlap import NoticeCounts
 from bidshade.store.connection import Store
+from bidshade.store.events import Verdict
 
-_IS_SILENT = pl.col("is_ours") & pl.col("verdict").is_null()
+HealthByKind = Mapping[str, CallbackHealth]
+
+_VERDICT = pl.col("verdict")
+_IS_SILENT = pl.col("is_ours") & _VERDICT.is_null()
+_IS_BILLED = _VERDICT == Verdict.BILLED
+_COUNTS = {
+    "wins": pl.col("announced").sum(),
+    "bills": _IS_BILLED.sum(),
+    "both": (pl.col("announced") & _IS_BILLED).sum(),
+    "losses": (_VERDICT == Verdict.OUTBID).sum(),
+    "silent": _VERDICT.is_null().sum(),
+    "clicks": (pl.col("link_followed") & ~_VERDICT.is_in([Verdict.OUTBID, Verdict.VOID]).fill_null(False)).sum(),
+    "silent_clicks": (pl.col("link_followed") & _VERDICT.is_null()).sum(),
+}
 
 
-def _by_kind(kinds: Sequence[CallbackHealth], field: str) -> pl.Expr:
-    values = {kind.name: float(getattr(kind, field)) for kind in kinds}
-    return pl.col("kind").replace_strict(values, default=0.0, return_dtype=pl.Float64)
+async def _update(
+    store: Store, kinds: Collection[str], change: Callable[[str, JoinHistory], None]
+) -> dict[str, JoinHistory]:
+    updated: dict[str, JoinHistory] = {}
+    while left := [kind for kind in kinds if kind not in updated]:
+        updated |= await history.update(store, JoinHistory, left, change)
+    return updated
 
 
-def _is_unanswered(kinds: Sequence[CallbackHealth]) -> pl.Expr:
-    """No notice of the bid's kind of traffic has come since it was made."""
-    return _IS_SILENT & (pl.col("time") > _by_kind(kinds, "heard"))
+def _run_after(silent: pl.DataFrame | None, column: str, sign_of_life: float) -> SilentRun:
+    if silent is None:
+        return SilentRun()
+    times = silent[column].to_numpy()
+    is_later = times > sign_of_life
+    if not is_later.any():
+        return SilentRun()
+    expected_wins = silent["win_probability"].to_numpy()[is_later].sum()
+    return SilentRun(float(expected_wins), first=float(times[is_later].min()), last=float(times[is_later].max()))
 
 
-def _is_suspect(kinds: Sequence[CallbackHealth]) -> pl.Expr:
-    return _is_unanswered(kinds) & (_by_kind(kinds, "suspect") > 0)
+async def report_silence(store: Store, decisions: pl.DataFrame, kinds: HealthByKind) -> None:
+    """Extend or end each kind's silent runs, in Redis and in `kinds`."""
+    silent_by_kind = decisions.filter(_IS_SILENT).select("kind", "time", "closes", "win_probability")
+    groups = silent_by_kind.partition_by("kind", as_dict=True)
+
+    def change(kind: str, joins: JoinHistory) -> None:
+        notices = kinds[kind].notices
+        silent = groups.get((kind,))
+
+        def extended(run: SilentRun, column: str, sign_of_life: float) -> SilentRun:
+            return run.after(sign_of_life).followed_by(_run_after(silent, column, sign_of_life))
+
+        if joins.since_notice.expected_wins >= OUTAGE_WINS and joins.since_notice.first <= notices.heard:
+            joins.resumed = notices.heard
+        joins.resumed = min(joins.resumed, kinds[kind].now)
+        joins.since_notice = extended(joins.since_notice, "time", notices.heard)
+        joins.since_win = extended(joins.since_win, "closes", notices.won_through)
+        joins.since_win_without_probe = extended(
+            joins.since_win_without_probe, "closes", notices.won_without_probe_through
+        )
+
+    present = [kind for kind in decisions["kind"].unique(maintain_order=True) if kind in kinds]
+    for kind, joins in (await _update(store, present, change)).items():
+        kinds[kind].joins = joins
 
 
-def mark_unheard(decisions: pl.DataFrame, kinds: Sequence[CallbackHealth]) -> pl.DataFrame:
-    """Adds `unheard`: the bid was made in a callback outage."""
-    answered_before = (pl.col("is_ours") & pl.col("verdict").is_not_null()).cum_sum().over("kind")
+def _by_kind(kinds: HealthByKind, figure: Callable[[CallbackHealth], float], default: float) -> pl.Expr:
+    values = {kind: float(figure(known)) for kind, known in kinds.items()}
+    return pl.col("kind").replace_strict(values, default=default, return_dtype=pl.Float64)
+
+
+def mark_unheard(decisions: pl.DataFrame, kinds: HealthByKind) -> pl.DataFrame:
+    """Adds `unheard`: the bid was made while its kind's wins did not reach us."""
+    answered_before = (pl.col("is_ours") & _VERDICT.is_not_null()).cum_sum().over("kind")
     run = ("kind", "answered_before")
     time = pl.when(_IS_SILENT).then("time")
     expected_wins = pl.when(_IS_SILENT).then("win_probability").sum().over(run)
-    is_long = (expected_wins >= SILENT_WINS) & ((time.max() - time.min()).over(run) >= SILENT_SECONDS)
+    is_long = (expected_wins >= OUTAGE_WINS) & ((time.max() - time.min()).over(run) >= OUTAGE_SECONDS)
     # Probes that are answered vouch for the silence between them, and most went to other partitions.
-    in_short_outage = _IS_SILENT & is_long & (_by_kind(kinds, "probing") == 0)
-    before_resuming = pl.col("is_ours") & (pl.col("time") < _by_kind(kinds, "resumed"))
+    in_short_outage = _IS_SILENT & is_long & (_by_kind(kinds, lambda known: known.gets_probes, 0) == 0)
+    in_doubt = pl.col("closes") > _by_kind(kinds, lambda known: known.trusted_through, math.inf)
+    before_resuming = pl.col("time") < _by_kind(kinds, lambda known: known.joins.resumed, 0)
     return decisions.with_columns(answered_before=answered_before).with_columns(
-        unheard=_is_suspect(kinds) | before_resuming | in_short_outage
+        unheard=pl.col("is_ours") & (in_doubt | before_resuming | in_short_outage)
     )
 
 
-async def watch(store: Store, partition: int, decisions: pl.DataFrame) -> list[CallbackHealth]:
-    """Report unanswered bids, and keep the reservations of those that are suspect."""
-    kinds, _ = health.read(await store.one(health.look()))
-    unanswered = (
-        decisions.filter(_is_unanswered(kinds))
-        .group_by("kind", "closes")
-        .agg(pl.col("win_probability").sum(), first=pl.col("time").min(), last=pl.col("time").max())
-    )
-    if unanswered.is_empty():
-        return kinds
-    kinds, _ = health.read(await store.one(health.tally(partition, unanswered.sort("closes").rows())))
-    held = (
-        decisions.filter(_is_suspect(kinds))
-        .group_by("campaign", pl.col("id") // BIDS_A_LEASE, "kind", pl.lit(partition), "closes")
-        .agg((pl.col("price_micros") * (pl.col("quantity") / ONE_IMPRESSION)).ceil().sum(), pl.col("time").max())
-    )
-    await store.run([ledger.keep(stable_key(name), *rest) for name, *rest in held.sort("closes").rows()])
-    return kinds
+async def report_overlap(store: Store, decisions: pl.DataFrame) -> None:
+    """Count the notices of labelled decisions. In an outage all are missing, which is no estimate of the usual loss."""
+    counted = decisions.filter(pl.col("is_ours") & ~pl.col("in_outage")).group_by("kind").agg(**_COUNTS)
+    rows = counted.rows_by_key("kind", named=True, unique=True)
+
+    def change(kind: str, joins: JoinHistory) -> None:
+        row = rows[kind]
+        counts = NoticeCounts(
+            wins=row["wins"], bills=row["bills"], both=row["both"], losses=row["losses"], silent=row["silent"]
+        )
+        joins.overlap.add(counts, row["clicks"], row["silent_clicks"])
+
+    await _update(store, rows.keys(), change)

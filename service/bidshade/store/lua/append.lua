@@ -10,7 +10,11 @@ if args.number and args.number <= (tonumber(redis.call('GET', last_sent)) or -1)
 local backlog = tonumber(redis.call('HGET', totals, 'backlog_bytes')) or 0
 if backlog + args.size > args.limit then return FULL end
 
-local id = redis.call('XADD', events, '*', args.holds, data)
+local id = redis.pcall('XADD', events, '*', args.holds, data)
+if type(id) == 'table' then
+  if string.find(id.err, 'OOM') then return FULL end
+  return id
+end
 redis.call('ZADD', due, args.closes, id)
 redis.call('HINCRBY', totals, 'backlog_bytes', args.size)
 if args.number then redis.call('SET', last_sent, args.number, 'EX', WEEK) end

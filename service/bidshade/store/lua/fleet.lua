@@ -20,17 +20,41 @@ local function raise(field, value)
   if value > number(field) then redis.call('HSET', state, field, value) end
 end
 
+local function parse_gap(span)
+  local from, to = string.match(span, '(.+):(.+)')
+  return tonumber(from), tonumber(to)
+end
+
 -- A gap that touches later ones is merged with them.
 local function add_notice_gap(from, to)
   for _, span in ipairs(redis.call('ZRANGEBYSCORE', gaps, from - 1, '+inf')) do
-    local first, last = string.match(span, '(.+):(.+)')
-    from = math.min(from, tonumber(first))
-    to = math.max(to, tonumber(last))
+    local its_from, its_to = parse_gap(span)
+    from = math.min(from, its_from)
+    to = math.max(to, its_to)
     redis.call('ZREM', gaps, span)
   end
+  from, to = math.min(from, now), math.min(to, now + 1)
   redis.call('ZADD', gaps, to, from .. ':' .. to)
   redis.call('ZREMRANGEBYRANK', gaps, 0, -GAPS_KEPT - 1)
 end
+
+-- A process whose clock was ahead has left times that have not come yet. Waiting for them would freeze the fleet.
+local function forget_the_future()
+  for _, field in ipairs({LAST_BEAT, REDIS_BACK, LAST_LISTENED, STORED_THROUGH}) do
+    if number(field) > now then redis.call('HSET', state, field, now) end
+  end
+  if redis.call('ZCOUNT', gaps, now + 1, '+inf') > 0 then add_notice_gap(now, now) end
+  for _, name in ipairs(redis.call('ZRANGEBYSCORE', workers, now, '+inf')) do
+    redis.call('ZADD', workers, now, name)
+  end
+  local reports = redis.call('HGETALL', bidders)
+  for i = 1, #reports, 2 do
+    local stored_through, last_seen = unpack(cmsgpack.unpack(reports[i + 1]))
+    redis.call('HSET', bidders, reports[i], cmsgpack.pack({math.min(stored_through, now), math.min(last_seen, now)}))
+  end
+end
+
+if number(LAST_BEAT) > now + BIDDER_TIMEOUT then forget_the_future() end
 
 -- Nobody could report while Redis was away, so that time does not count against them.
 if now - number(LAST_BEAT) > BEAT_TOLERANCE then raise(REDIS_BACK, now) end
@@ -123,12 +147,14 @@ for _, second in ipairs(redis.call('HVALS', joined)) do
   joined_through = math.min(joined_through, tonumber(second))
 end
 
--- Reservations also wait for a live worker, which judges whether silence can be believed.
+-- Reservations also wait for a live worker, which estimates how many notices were lost.
 local live_workers = redis.call('ZRANGE', workers, 0, -1)
 local releasable_through = stored_through
 if #live_workers > 0 then
   releasable_through = math.min(stored_through, math.max(joined_through, now - JOIN_PATIENCE))
 end
+
+local last_gap = redis.call('ZRANGE', gaps, -1, -1)[1] or '0:0'
 
 return cmsgpack.pack({
   stored_through = stored_through,
@@ -140,5 +166,8 @@ return cmsgpack.pack({
   partitions = number('partitions'),
   round = number('round'),
   campaigns_version = number('campaigns'),
+  backoffs_version = number('backoffs'),
   paused = number('paused') == 1,
+  last_gap = {parse_gap(last_gap)},
+  redis_time = tonumber(redis.call('TIME')[1]),
 })

@@ -1,0 +1,91 @@
+-- Free the money that no notice can be expected to claim. budget/release.py describes the rules.
+local MOST_AT_ONCE = 1000
+
+local unpacked_rules
+local function rules()
+  unpacked_rules = unpacked_rules or cmsgpack.unpack(ARGV[2])
+  return unpacked_rules
+end
+
+local function hold_unseen(day, amount)
+  add('unseen', day, math.ceil(amount))
+end
+
+-- Nobody will say what these leases' bids used, or on which traffic.
+local function close_abandoned_leases()
+  local overdue = redis.call('ZRANGEBYSCORE', deadlines, '-inf', args.through, 'WITHSCORES', 'LIMIT', 0, MOST_AT_ONCE)
+  for i = 1, #overdue, 2 do
+    local id, deadline = overdue[i], tonumber(overdue[i + 1])
+    local lease = read_lease(id)
+    lease.open = false
+    wait_in_lane(id, lease, ANY_KIND, math.ceil(deadline))
+    write_lease(id, lease)
+    redis.call('ZREM', deadlines, id)
+  end
+end
+
+local function end_wait(id, lane)
+  local lease = read_lease(id)
+  for kind, share in pairs(lease.kinds or {}) do
+    if lane == kind or lane == ANY_KIND then
+      local rule = rules().kinds[kind]
+      if rule then hold_unseen(lease.day, share.charged * rule.unseen_per_charge) end
+      release(lease, share.held)
+    end
+  end
+  lease.lanes = lease.lanes - 1
+  if lease.lanes > 0 then
+    write_lease(id, lease)
+  else
+    release(lease, lease.held)
+    redis.call('HDEL', leases, id)
+  end
+end
+
+local function release_silent_bids()
+  for lane, oldest in pairs(lane_heads(waiting)) do
+    if oldest <= args.through then
+      local rule = rules().kinds[lane]
+      local through = rule and rule.through or rules().any_kind_through
+      for _, entry in ipairs(lane_entries(waiting, lane, oldest, through, MOST_AT_ONCE)) do
+        local _, _, id = parse_lane_entry(entry)
+        end_wait(id, lane)
+        redis.call('ZREM', waiting, entry)
+      end
+    end
+  end
+end
+
+local function refund(win, owed_share)
+  local day, amount = string.match(win, '(%d+):(%d+)$')
+  amount = tonumber(amount)
+  add('spent', day, -amount)
+  count('wins', -1)
+  count('refunded', amount)
+  hold_unseen(day, amount * owed_share)
+  redis.call('ZREM', unbilled, win)
+end
+
+local function judge_unbilled_win(win)
+  local kind, closes, forget_at = string.match(win, '^(%S+) (%d+) (%d+) ')
+  if not kind then return refund(win, 0) end -- Format 1 awaited a bill only where bills were configured.
+
+  closes = tonumber(closes)
+  local rule = rules().kinds[kind]
+  if rule and rule.billed_from <= closes and closes <= rule.billed_through then
+    refund(win, rule.owed_per_unbilled)
+  elseif args.through > tonumber(forget_at) then
+    redis.call('ZREM', unbilled, win) -- No bill can come now, so the win stands.
+  else
+    local pause = math.max(1, math.abs(args.through - closes) / 8)
+    redis.call('ZADD', unbilled, args.through + pause, win)
+  end
+end
+
+local function release_what_is_due()
+  close_abandoned_leases()
+  release_silent_bids()
+  for _, win in ipairs(redis.call('ZRANGEBYSCORE', unbilled, '-inf', args.through, 'LIMIT', 0, 5 * MOST_AT_ONCE)) do
+    judge_unbilled_win(win)
+  end
+end

@@ -1,0 +1,37 @@
+"""What the ledger may free. The callback rule works it out, and `lua/release.lua` applies it.
+
+The times that are compared with a bid are compared with the second in which its window closes.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple, Self
+
+from msgspec import Struct, msgpack
+
+
+class KindRule(Struct, kw_only=True):
+    """For one kind of traffic."""
+
+    through: float
+    """Silent bids up to here give their money back."""
+    billed_from: float = 0
+    billed_through: float = 0
+    """A win between these two is refunded once its bill is overdue."""
+    unseen_per_charge: float = 0
+    """For each nano that was charged, this much is held for impressions whose notices were all lost."""
+    owed_per_unbilled: float = 0
+    """This share of a refund stays held, for impressions whose bill was lost."""
+
+
+class ReleaseRules(NamedTuple):
+    through: float
+    """Every notice that was received before this time is in the ledger. No rule reaches further."""
+    packed: bytes
+
+    @classmethod
+    def of(cls, through: float, kinds: Mapping[str, KindRule], any_kind_through: float) -> Self:
+        """`any_kind_through` is for bids whose kind is not known, as those of a dead process."""
+        return cls(through, msgpack.encode({"kinds": kinds, "any_kind_through": any_kind_through}))
+
+
+NOTHING_YET = ReleaseRules.of(0, {}, 0)
