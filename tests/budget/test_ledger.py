@@ -1,123 +1,52 @@
-import itertools
-import math
-import time
-
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from bidshade.budget import ledger
-from bidshade.budget.days import CalendarDay
-from bidshade.budget.ledger import Close, Fill
-from bidshade.budget.release import KindRule, ReleaseRules
-from bidshade.store.events import NoticeKind, Posting
-
-LEASE, BID, CLOSES = 5, 1000, 50
-SITE, APP = "x/site/banner", "x/app/video"
-WIN, BILL, LOSS = NoticeKind.WIN, NoticeKind.BILL, NoticeKind.LOSS
-CAMPAIGNS = itertools.count(1)
-FORGET_AT = int(time.time()) + 3600
+from bidshade.budget.release import KindRule
+from tests.budget.books import APP, BID, BILL, LOSS, SITE, WIN, Books, bills_decide, day
 
 
-def day(number=20_000, hours_east=0):
-    start = 86400 * number - 3600 * hours_east
-    return CalendarDay(number, start, start + 86400)
-
-
-TODAY = day()
-
-
-class Books:
-    def __init__(self, store, budget=10**9, daily=None):
-        self.store, self.campaign, self.budget, self.daily = store, next(CAMPAIGNS), budget, daily
-
-    def visit(self, fill=None, close=None, until=0, kinds=None, on=TODAY):
-        command = ledger.lease(self.campaign, on, ReleaseRules.of(until, kinds or {}, until), fill, close)
-        return ledger.read_grant(self.store(lambda store: store.one(command)))
-
-    def take(self, wanted, lease=LEASE, on=TODAY):
-        fill = Fill(
-            lease=ledger.lease_name(lease),
-            wanted_nanos=wanted,
-            least_nanos=wanted,
-            deadline=100,
-            budget_nanos=str(self.budget),
-            daily_budget_nanos=self.daily,
-            now=1,
-        )
-        return self.visit(fill, on=on).nanos
-
-    def close(self, used):
-        return self.visit(close=Close(lease=ledger.lease_name(LEASE), used_nanos=used, last_closes=CLOSES)).balance
-
-    def post(self, *notices, bill_by=0, late=False):
-        postings = [
-            Posting(
-                kind=kind,
-                campaign=self.campaign,
-                bid_id=LEASE << 16 | number,
-                day=TODAY.number,
-                reserved_nanos=BID,
-                amount_nanos=amount,
-                late=late,
-                bill_by=bill_by,
-                forget_at=FORGET_AT,
-                traffic=SITE,
-                closes=CLOSES,
-            )
-            for kind, number, amount in notices
-        ]
-        self.store(lambda store: ledger.post(store, postings, time.time()))
-
-    def balance(self, **rules):
-        return self.visit(**rules).balance
-
-
-def bills_decide(**more):
-    return {SITE: KindRule(through=0, billed_through=math.inf, **more)}
-
-
-def test_leases_never_pass_the_budget_even_beyond_53_bits(store):
-    books = Books(store, budget=9 * 10**18 + 1)
+def test_leases_never_pass_the_budget_even_beyond_53_bits(store, witness):
+    books = Books(store, witness, budget=9 * 10**18 + 1)
     store(lambda s: s.one(("HSET", f"bidshade:{{c{books.campaign:012x}}}:totals", "spent", 9 * 10**18 - 6)))
     assert [books.take(5, lease) for lease in (1, 2, 3)] == [5, 2, 0]
 
 
-def test_lease_that_is_asked_for_twice_is_granted_once(store):
-    books = Books(store)
+def test_lease_that_is_asked_for_twice_is_granted_once(store, witness):
+    books = Books(store, witness)
     assert books.take(500) == books.take(500) == books.balance().reserved == 500
 
 
-def test_daily_budget_starts_afresh_while_the_total_does_not(store):
-    books = Books(store, budget=150, daily="100")
+def test_daily_budget_starts_afresh_while_the_total_does_not(store, witness):
+    books = Books(store, witness, budget=150, daily="100")
     assert [books.take(100, 1), books.take(100, 2), books.take(100, 3, day(20_001))] == [100, 0, 50]
 
 
-def test_change_of_time_zone_grants_no_second_daily_budget(store):
-    books = Books(store, daily="100")
+def test_change_of_time_zone_grants_no_second_daily_budget(store, witness):
+    books = Books(store, witness, daily="100")
     assert books.take(100, 1) == 100
     already_tomorrow, still_yesterday = day(20_001, hours_east=13), day(19_999, hours_east=-11)
     assert books.take(100, 2, already_tomorrow) == books.take(100, 3, still_yesterday) == 0
     assert books.take(100, 4, day(20_002, hours_east=13)) == 100
 
 
-def test_closing_returns_what_is_unused_once_and_the_rest_waits_for_the_window(store):
-    books = Books(store)
+def test_closing_returns_what_is_unused_once_and_the_rest_waits_for_the_window(store, witness):
+    books = Books(store, witness)
     books.take(5 * BID)
     for _ in range(2):
         assert books.close({SITE: 2 * BID}).reserved == 2 * BID
     assert [books.balance(until=until).reserved for until in (49, 50)] == [2 * BID, 0]
 
 
-def test_dead_holders_remainder_is_reclaimed_at_its_deadline(store):
-    books = Books(store)
+def test_dead_holders_remainder_is_reclaimed_at_its_deadline(store, witness):
+    books = Books(store, witness)
     books.take(5 * BID)
     books.post((WIN, 0, -1))
     assert books.balance(until=99)[:2] == (BID, 4 * BID)
     assert books.balance(until=100)[:2] == (BID, 0)
 
 
-def test_unbilled_win_is_refunded_and_a_later_bill_charges_it_again(store):
-    books = Books(store)
+def test_unbilled_win_is_refunded_and_a_later_bill_charges_it_again(store, witness):
+    books = Books(store, witness)
     books.post((WIN, 0, 800), (WIN, 1, -1), (BILL, 1, -1), bill_by=200)
     assert books.balance(until=199, kinds=bills_decide()).spent == 1800
     balance = books.balance(until=200, kinds=bills_decide())
@@ -127,16 +56,16 @@ def test_unbilled_win_is_refunded_and_a_later_bill_charges_it_again(store):
     assert (balance.spent, balance.wins, balance.late) == (1800, 2, 800)
 
 
-def test_win_stands_where_no_bills_are_seen_and_is_charged_once_if_one_comes(store):
-    books = Books(store)
+def test_win_stands_where_no_bills_are_seen_and_is_charged_once_if_one_comes(store, witness):
+    books = Books(store, witness)
     books.post((WIN, 0, -1), bill_by=200)
     assert books.balance(until=300).spent == BID
     books.post((BILL, 0, -1), bill_by=200)
     assert books.balance(until=900, kinds=bills_decide()).spent == BID
 
 
-def test_each_kind_of_traffic_holds_its_money_for_its_own_time(store):
-    books = Books(store)
+def test_each_kind_of_traffic_holds_its_money_for_its_own_time(store, witness):
+    books = Books(store, witness)
     books.take(9 * BID)
     books.post((WIN, 0, -1))
     books.close({SITE: 2 * BID, APP: 4 * BID})
@@ -144,8 +73,8 @@ def test_each_kind_of_traffic_holds_its_money_for_its_own_time(store):
     assert held == [4 * BID, 0]
 
 
-def test_money_held_for_lost_notices_cannot_be_leased_and_gives_way_to_a_late_one(store):
-    books = Books(store, budget=4 * BID)
+def test_money_held_for_lost_notices_cannot_be_leased_and_gives_way_to_a_late_one(store, witness):
+    books = Books(store, witness, budget=4 * BID)
     books.take(4 * BID)
     books.post((WIN, 0, -1), (WIN, 1, -1))
     books.close({SITE: 4 * BID})
@@ -155,8 +84,8 @@ def test_money_held_for_lost_notices_cannot_be_leased_and_gives_way_to_a_late_on
     assert (books.balance().spent, books.balance().unseen) == (3 * BID, 0)
 
 
-def test_refund_stays_held_as_far_as_bills_are_lost(store):
-    books = Books(store)
+def test_refund_stays_held_as_far_as_bills_are_lost(store, witness):
+    books = Books(store, witness)
     books.post((WIN, 0, -1), bill_by=200)
     balance = books.balance(until=200, kinds=bills_decide(owed_per_unbilled=0.25))
     assert (balance.spent, balance.unseen) == (0, 250)
@@ -167,8 +96,8 @@ NOTICES = st.tuples(st.sampled_from([WIN, BILL, LOSS]), st.integers(0, 3), st.sa
 
 @settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(NOTICES, min_size=1, max_size=12))
-def test_any_order_of_notices_charges_each_impression_once(store, notices):
-    books = Books(store)
+def test_any_order_of_notices_charges_each_impression_once(store, witness, notices):
+    books = Books(store, witness)
     books.take(4 * BID)
     books.post(*notices)
     once = books.balance()

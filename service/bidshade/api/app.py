@@ -15,10 +15,13 @@ from bidshade.api.hot import HotRoutes
 from bidshade.api.http import REFUSALS, authorize, status_of
 from bidshade.api.openapi import describe_hot_routes
 from bidshade.bidder.process import BidderProcess
+from bidshade.budget.witness import LedgerLostError
 from bidshade.store.connection import UNAVAILABLE
 
 
 async def _refuse(_: Request, error: Exception) -> Response:
+    if isinstance(error, LedgerLostError):
+        return JSONResponse({"error": str(error)}, 503)
     if isinstance(error, UNAVAILABLE):
         return JSONResponse({"error": "Redis is not available"}, 503)
     if isinstance(error, HTTPException):
@@ -41,8 +44,8 @@ class App:
             title="bidshade", version=version("bidshade"), lifespan=self._lifespan, docs_url=None, redoc_url=None
         )
         self.api.include_router(operations.public)
-        for router in (operations.private, campaigns.router):
-            self.api.include_router(router, dependencies=[Depends(authorize)])
+        self.api.include_router(operations.private, dependencies=[Depends(authorize)])
+        self.api.include_router(campaigns.router, dependencies=[Depends(authorize), Depends(operations.require_ledger)])
         for error in (*REFUSALS, HTTPException, *UNAVAILABLE):
             self.api.add_exception_handler(error, _refuse)
         describe_hot_routes(self.api)

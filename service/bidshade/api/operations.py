@@ -1,7 +1,7 @@
 """Probes, metrics, the status and the global pause."""
 
 from ipaddress import ip_address
-from typing import Any
+from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
 from msgspec import Struct
@@ -19,7 +19,7 @@ from bidshade.api.http import (
     read_json,
 )
 from bidshade.reporting import metrics, status
-from bidshade.store import fleet
+from bidshade.store import edits
 
 public = APIRouter()
 private = APIRouter()
@@ -38,11 +38,21 @@ async def healthz(process: Process) -> dict[str, str]:
 
 
 @public.get("/readyz")
-async def readyz(process: Process) -> dict[str, str]:
-    """Stays ready without Redis, because notices must still reach the spool."""
-    if reason := process.why_not_ready():
+async def readyz(process: Process, exclude: Literal["ledger"] | None = None) -> dict[str, str]:
+    """Stays ready without Redis, because notices must still reach the spool.
+
+    A lost ledger fails it. A load balancer that also carries the notices asks with `exclude=ledger`.
+    """
+    if reason := process.why_not_ready(needs_ledger=exclude is None):
         raise HttpError(503, reason)
     return {"status": "ready", "redis": "up" if process.leases.reaches_redis else "down"}
+
+
+async def require_ledger(request: Request, process: Process) -> None:
+    """A lost ledger would show spend as zero, and an edit of an older campaign would outrank the lost ones."""
+    if request.method != "GET":
+        await process.watch.check_edits()
+    process.witness.require_trust()
 
 
 def _is_local(request: Request) -> bool:
@@ -69,6 +79,6 @@ async def get_status(process: Process) -> dict[str, Any]:
 @private.put("/v1/pause")
 async def put_pause(request: Request, process: Process) -> dict[str, bool]:
     pause = await read_json(request, Decoder(Pause), MAX_BODY_BYTES)
-    await fleet.set_paused(process.store, pause.paused)
+    await edits.set_paused(process.store, pause.paused)
     await process.refresh()
-    return {"paused": process.snapshot.paused}
+    return {"paused": pause.paused}

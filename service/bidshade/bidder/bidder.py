@@ -90,6 +90,8 @@ class Bidder:
         for response in result.responses:
             if response.price:
                 self._counters.bids.add(("", response.mode))
+            elif snapshot.ledger_lost:
+                self._counters.no_bids.add(NoBid.LEDGER_LOST)
             else:
                 self._counters.no_bids.add(NoBid.PAUSED if snapshot.paused else NoBid.NO_SURPLUS)
         responses = iter(result.responses)

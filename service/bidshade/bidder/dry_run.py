@@ -3,6 +3,7 @@
 import secrets
 from collections import defaultdict
 from dataclasses import dataclass, field
+from pathlib import Path
 from random import Random
 
 from bidshade.ad_choice.backoff import Backoff
@@ -11,7 +12,7 @@ from bidshade.bidder import pipeline
 from bidshade.bidder.auction import Auction, Budgets
 from bidshade.bidder.pipeline import BatchResult
 from bidshade.bidder.snapshot import Snapshot
-from bidshade.budget import ledger
+from bidshade.budget import ledger, loss
 from bidshade.budget.bid_ids import UnleasedIds
 from bidshade.budget.days import calendar_day
 from bidshade.budget.leases import FundedCampaign, Reservation
@@ -38,11 +39,12 @@ class StoredState:
     release: Release | None = None
     balances: dict[int, Balance] = field(default_factory=dict)
     paused: bool = False
+    ledger_lost: bool = False
     silent_kinds: set[str] = field(default_factory=set)
     backoffs: list[Backoff] = field(default_factory=list)
 
 
-async def read_state(store: Store, settings: Configuration, now: float) -> StoredState:
+async def read_state(store: Store, settings: Configuration, data_dir: Path, now: float) -> StoredState:
     listed = await campaigns.read_all(store) or list(settings.campaigns)
     release = await releases.read(store)
     kinds = await health.read(store, settings, now)
@@ -51,6 +53,7 @@ async def read_state(store: Store, settings: Configuration, now: float) -> Store
         release=release if release.header.round else None,
         balances=await ledger.peek(store, {stable_key(each.id): calendar_day(each, now) for each in listed}),
         paused=await fleet.is_paused(store),
+        ledger_lost=bool(await loss.awaited_writers(store)) or await loss.is_lost_to_folder(store, data_dir, now),
         silent_kinds={kind for kind, known in kinds.items() if known.gets_only_probes},
         backoffs=await backoffs.read(store),
     )
@@ -96,6 +99,8 @@ def dry_run(
     campaigns_by_key = snapshot.ads.campaigns_by_key
     balances = {key: state.balances.get(key, Balance()) for key in campaigns_by_key}
     snapshot = snapshot.at(now, paused=state.paused).with_pace(paces(campaigns_by_key, balances, now))
+    if state.ledger_lost:
+        snapshot = snapshot.without_ledger()
 
     random = Random()
     budgets = Budgets(

@@ -24,6 +24,9 @@ class EligibleImp(Struct, gc=False):
 def find_eligible(
     auctions: Sequence[Auction], snapshot: Snapshot, funds: CampaignFunds, monotonic: float, refusals: list[Refusal]
 ) -> list[EligibleImp]:
+    if snapshot.ledger_lost:
+        refusals += [Refusal(auction, imp, NoBid.LEDGER_LOST) for auction in auctions for imp in auction.request.imp]
+        return []
     catalog = snapshot.ads.catalog
     running = NO_ADS if snapshot.paused else snapshot.running
     eligible = []

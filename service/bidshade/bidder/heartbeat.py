@@ -2,11 +2,12 @@
 
 import asyncio
 from dataclasses import dataclass, field
-from math import inf
+from math import ceil, inf
 
 from bidshade.bidder.record_writer import RecordWriter
 from bidshade.budget.exploration import ExplorationLeases
 from bidshade.budget.leases import BudgetLeases
+from bidshade.budget.witness import Witness
 from bidshade.clock import Clock
 from bidshade.config import Settings
 from bidshade.notices.callbacks import health
@@ -31,6 +32,7 @@ class Heartbeat:
     records: RecordWriter
     callbacks: CallbackMonitor
     leases: BudgetLeases
+    witness: Witness
     exploration: ExplorationLeases
     fleet: Fleet | None = None
     """The last answer."""
@@ -40,6 +42,7 @@ class Heartbeat:
 
     def __post_init__(self) -> None:
         self._started = self.clock.monotonic()
+        self._longest_window = max(map(self.settings.window, self.settings.exchanges))
 
     async def beat_if_due(self) -> None:
         has_news = self.exploration.has_news or self.callbacks.probes.wanted
@@ -82,7 +85,10 @@ class Heartbeat:
                 self.callbacks.follow(replies[: len(look)], now)
                 rules = health.release_rules(self.callbacks.health.values(), self.fleet.releasable_through)
                 self.leases.note_heartbeat(rules)
+                self.witness.wait_seconds = ceil(max(self._longest_window, self._longest_wait()))
+
+    def _longest_wait(self) -> float:
+        return max((known.wait_seconds for known in self.callbacks.health.values()), default=0)
 
     def _waited_through(self) -> float:
-        waits = [known.wait_seconds for known in self.callbacks.health.values()]
-        return self.clock.earliest_time(waited_seconds=max(waits, default=0))
+        return self.clock.earliest_time(waited_seconds=self._longest_wait())

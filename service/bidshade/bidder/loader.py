@@ -8,6 +8,7 @@ from bidshade.bidder.snapshot import Snapshot
 from bidshade.budget.exploration import ExplorationLeases
 from bidshade.budget.leases import BudgetLeases
 from bidshade.budget.pacing import paces
+from bidshade.budget.witness import Witness
 from bidshade.campaigns.campaign import Campaign
 from bidshade.clock import Clock
 from bidshade.errors import InputError
@@ -19,6 +20,7 @@ from bidshade.telemetry import Counter
 
 _log = logging.getLogger(__name__)
 _PACING_SECONDS = 1
+_UNKNOWN_VERSION = -1
 
 
 class SnapshotLoader:
@@ -27,6 +29,7 @@ class SnapshotLoader:
         snapshot: Snapshot,
         *,
         store: Store,
+        witness: Witness,
         clock: Clock,
         public_url: str,
         landing_pages: LandingPages,
@@ -36,6 +39,7 @@ class SnapshotLoader:
     ) -> None:
         self.snapshot = snapshot
         self._store = store
+        self._witness = witness
         self._clock = clock
         self._public_url = public_url
         self._landing_pages = landing_pages
@@ -53,9 +57,21 @@ class SnapshotLoader:
     def has_loaded(self) -> bool:
         return self._campaigns_version is not None
 
+    def stop_bidding(self) -> None:
+        """While the ledger is lost. The leases in hand are dropped, because Redis no longer counts them."""
+        self.snapshot = self.snapshot.without_ledger()
+        self._leases.follow([])
+
+    def forget_versions(self) -> None:
+        """A restored Redis may give the same numbers to other campaigns, so they are loaded again."""
+        self.snapshot = self.snapshot.with_campaigns([], self._public_url)
+        self._campaigns_version = None
+        self._backoffs_version = _UNKNOWN_VERSION
+
     async def follow(self, fleet: Fleet) -> None:
         async with self._following:
-            if fleet.round != self._round:
+            # A Redis that was emptied has no round. The model in hand serves until it has one.
+            if fleet.round and fleet.round != self._round:
                 await self._load_round(fleet)
             if fleet.campaigns_version != self._campaigns_version:
                 await self._load_campaigns(fleet)
@@ -96,6 +112,8 @@ class SnapshotLoader:
 
     def _swap_in(self, snapshot: Snapshot, fleet: Fleet) -> None:
         """Bring it up to the clock, and make it the one that bids read."""
+        if self._witness.is_lost:
+            return
         now = self._clock.time()
         before = self.snapshot
         snapshot = snapshot.at(now, paused=fleet.paused)

@@ -15,6 +15,8 @@ from bidshade.bidder.setup import BidderSetup
 from bidshade.bidder.snapshot import Snapshot
 from bidshade.budget.exploration import ExplorationLeases
 from bidshade.budget.leases import SWEEP_SECONDS, BudgetLeases
+from bidshade.budget.watch import CHECK_SECONDS, LedgerWatch
+from bidshade.budget.witness import LEDGER_LOST, Trust, Witness
 from bidshade.clock import Clock
 from bidshade.notices.callbacks.monitor import CallbackMonitor
 from bidshade.notices.counters import NoticeCounters
@@ -44,15 +46,23 @@ class BidderProcess:
         self.secrets = identity.read_secrets(setup.data_dir)
         self.counters = BidCounters(meter, settings)
         self.landing_pages = LandingPages(setup.data_dir)
-        self._unapplied_file_changed_at = setup.config_changed_at
+        self._config_changed_at = setup.config_changed_at
+        self._has_settled_in = False
+        self._checked_edits: tuple[int, bool] | None = None
         self._spool = Spool.create(setup.data_dir / "spool")
         self._tasks: list[asyncio.Task[None]] = []
         signer = Signer(self.secrets.signing_keys)
+
+        self.witness = witness = Witness(setup.data_dir, clock)
+        witness.on_loss = self._stop_bidding
+        self.watch = LedgerWatch(store, witness, setup.data_dir, settings.currency, clock)
+        self._check_ledger = Job("checking the ledger", self.watch.check, interval_seconds=CHECK_SECONDS)
 
         notice_counters = NoticeCounters(meter)
         self.callbacks = CallbackMonitor(settings)
         self._notices = NoticeWriter(
             store=store,
+            witness=witness,
             settings=settings,
             spool=self._spool,
             callbacks=self.callbacks,
@@ -68,12 +78,13 @@ class BidderProcess:
             is_shadow=settings.shadow,
         )
 
-        self.leases = BudgetLeases(store, map(settings.window, settings.exchanges), clock, random)
+        self.leases = BudgetLeases(store, witness, map(settings.window, settings.exchanges), clock, random)
         exploration = ExplorationLeases(settings.learning, self._spool.name)
         self._records = RecordWriter(store, settings, self._spool)
         self._loader = SnapshotLoader(
             Snapshot.empty(settings, signer, first_partition=random.randrange(settings.partitions)),
             store=store,
+            witness=witness,
             clock=clock,
             public_url=setup.public_url,
             landing_pages=self.landing_pages,
@@ -100,10 +111,13 @@ class BidderProcess:
             records=self._records,
             callbacks=self.callbacks,
             leases=self.leases,
+            witness=witness,
             exploration=exploration,
         )
 
         self.jobs = [
+            self._check_ledger,
+            Job("saving the ledger's journal", witness.save, interval_seconds=1),
             Job("sending bid records", self._records.send, interval_seconds=0.025),
             Job("draining the spool", self._notices.drain, interval_seconds=0.5),
             Job("the heartbeat", self._heartbeat.beat_if_due, interval_seconds=heartbeat.BUSY_SECONDS),
@@ -119,14 +133,17 @@ class BidderProcess:
     def dead_job(self) -> str | None:
         return next((task.get_name() for task in self._tasks if task.done()), None)
 
-    def why_not_ready(self) -> str | None:
+    def why_not_ready(self, *, needs_ledger: bool = True) -> str | None:
         if self.dead_job:
             return f"a background job stopped: {self.dead_job}"
+        if self.snapshot.ledger_lost:
+            return LEDGER_LOST if needs_ledger else None
         return None if self._loader.has_loaded else "waiting for Redis"
 
     async def start(self) -> None:
         """Load what can be loaded now, and start to take notices."""
         with suppress(*UNAVAILABLE):
+            await self.watch.check()
             await self._notices.drain()
             await self.refresh()
         self._watch(asyncio.create_task(self._notices.run(), name="writing notices"))
@@ -148,10 +165,13 @@ class BidderProcess:
             await self._records.send()
             await self._notices.drain()
             await self.leases.refill()
+            self.witness.require_trust()  # Otherwise the spool is not drained.
             await self._heartbeat.beat(leaving=True)
             self._spool.remove()
         except UNAVAILABLE as error:
             _log.error("stopping without Redis; the next start drains the spool: %s", error)
+        with suppress(OSError):
+            await self.witness.save()
         self.release_files()
 
     async def abandon_work(self) -> None:
@@ -161,20 +181,42 @@ class BidderProcess:
 
     def release_files(self) -> None:
         self._spool.close()
+        self.witness.journal.close()
 
     def _watch(self, task: asyncio.Task[None]) -> None:
         task.add_done_callback(_report_death)
         self._tasks.append(task)
 
     async def _follow(self) -> None:
-        changed_at = self._unapplied_file_changed_at
-        if changed_at is not None:
-            await identity.claim(self.store, self.settings.currency)
+        if self.witness.trust is Trust.UNCHECKED:
+            await self.watch.check()
+        if self.witness.is_trusted and not self._has_settled_in:
+            await self._settle_in()
+        fleet = self._heartbeat.fleet
+        if fleet is None or not self._has_settled_in:
+            return
+        # An end of the pause or a change of campaigns is followed only once it is known not to be a loss.
+        if (edits := (fleet.campaigns_version, fleet.paused)) != self._checked_edits:
+            await self.watch.check_edits()
+            self._checked_edits = edits
+        if self.witness.is_trusted:
+            await self._loader.follow(fleet)
+
+    async def _settle_in(self) -> None:
+        """At the start, and after a restore."""
+        await identity.claim(self.store, self.settings.currency)
+        if (changed_at := self._config_changed_at) is not None:
             await apply_file(self.store, self.settings.campaigns, changed_at=changed_at, now=self.clock.time())
-            self._unapplied_file_changed_at = None
-            await self._heartbeat.beat()
-        if self._heartbeat.fleet:
-            await self._loader.follow(self._heartbeat.fleet)
+        await self._heartbeat.beat()
+        if self.snapshot.ledger_lost:
+            self._loader.forget_versions()
+        self._has_settled_in = self.witness.is_trusted
+
+    def _stop_bidding(self) -> None:
+        _log.critical(LEDGER_LOST)
+        self._has_settled_in = False
+        self._loader.stop_bidding()
+        self._check_ledger.wake.set()
 
 
 def _report_death(task: asyncio.Task[None]) -> None:

@@ -75,6 +75,8 @@ class Snapshot:
     model_version: int = 0
     paused: bool = False
     """The global pause."""
+    ledger_lost: bool = False
+    """It implies `paused`, because a pause may have been lost too."""
     running: AdSet = NO_ADS
     """The ads that are neither paused nor outside their flight."""
     pace: Mapping[int, float] = field(default_factory=dict)
@@ -124,7 +126,10 @@ class Snapshot:
         )
 
     def at(self, now: float, *, paused: bool) -> Self:
-        return replace(self, paused=paused, running=self.ads.catalog.running(now))
+        return replace(self, paused=paused, ledger_lost=False, running=self.ads.catalog.running(now))
+
+    def without_ledger(self) -> Self:
+        return replace(self, paused=True, ledger_lost=True, running=NO_ADS)
 
     def running_campaigns(self) -> list[FundedCampaign]:
         sets = self.ads.catalog.campaign_sets

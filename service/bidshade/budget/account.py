@@ -83,6 +83,7 @@ class Account:
     lacked: int = 1
     """The last amount that the lease could not cover."""
     headroom: int = 0
+    was_granted: bool = False
     retry_seconds: float = _QUICKEST_RETRY_SECONDS
     renew_at: float = -inf
     visit_at: float = -inf
@@ -124,6 +125,7 @@ class Account:
             budget_nanos=str(to_nanos(self.campaign.budget)),
             daily_budget_nanos=None if daily_budget is None else str(to_nanos(daily_budget)),
             now=int(moment.now),
+            is_idle=self.was_granted and not self.lease.bids,
         )
         return Visit(lease, fill, close)
 
@@ -146,6 +148,7 @@ class Account:
             self._start_using(visit, grant)
         grew = grant.nanos > lease.granted
         if grew:
+            self.was_granted = True
             lease.granted = grant.nanos
             lease.day = grant.day
             lease.low_water = (lease.used + grant.nanos) // 2

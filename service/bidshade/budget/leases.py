@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from math import inf
 from random import Random
 from typing import NamedTuple
@@ -11,13 +12,14 @@ from msgspec import Struct
 from bidshade.budget import ledger, release
 from bidshade.budget.account import LEASE_SECONDS, Account, Moment
 from bidshade.budget.days import calendar_day
-from bidshade.budget.ledger import Balance, Close, Fill
+from bidshade.budget.ledger import Balance, Call, Close, Fill
 from bidshade.budget.release import ReleaseRules
+from bidshade.budget.witness import LedgerLostError, Witness
 from bidshade.campaigns.campaign import Campaign, stable_key
 from bidshade.clock import Clock
 from bidshade.openrtb.nobid import NoBid
 from bidshade.openrtb.tokens import BIDS_A_LEASE
-from bidshade.store.connection import Command, Store
+from bidshade.store.connection import Store, all_succeeded
 
 SWEEP_SECONDS = 0.05
 _OUT_OF_TOUCH_SECONDS = 3.0
@@ -39,8 +41,9 @@ class Reservation(Struct, gc=False):
 
 
 class BudgetLeases:
-    def __init__(self, store: Store, windows: Iterable[float], clock: Clock, random: Random) -> None:
+    def __init__(self, store: Store, witness: Witness, windows: Iterable[float], clock: Clock, random: Random) -> None:
         self._store = store
+        self._witness = witness
         self._clock = clock
         self._random = random
         self._accounts: dict[float, dict[int, Account]] = {window: {} for window in windows}
@@ -106,15 +109,16 @@ class BudgetLeases:
         now = self._clock.time()
         balances = []
         for start in range(0, len(campaigns), _VISITS_AT_ONCE):
-            commands = [self._inspect(campaign, now) for campaign in campaigns[start : start + _VISITS_AT_ONCE]]
-            balances += [ledger.read_grant(reply).balance for reply in await self._store.run(commands)]
+            calls = [self._inspect(campaign, now) for campaign in campaigns[start : start + _VISITS_AT_ONCE]]
+            grants = all_succeeded(await ledger.visit(self._store, self._witness, calls))
+            balances += [grant.balance for grant in grants]
         return balances
 
-    def _inspect(self, campaign: Campaign, now: float) -> Command:
+    def _inspect(self, campaign: Campaign, now: float) -> Call:
         key = stable_key(campaign.id)
         accounts = [each[key] for each in self._accounts.values() if key in each]
         used = {lease.name: lease.used for account in accounts for lease in account.open_leases}
-        return ledger.inspect(key, calendar_day(campaign, now), self._rules, used)
+        return ledger.inspect(key, self._witness.claim(key), calendar_day(campaign, now), self._rules, used)
 
     def follow(self, campaigns: Sequence[FundedCampaign]) -> None:
         """Hold money for these campaigns and no others."""
@@ -140,15 +144,19 @@ class BudgetLeases:
     async def refill(self) -> None:
         """Visit Redis for each account that is due. Those that are running dry go first."""
         async with self._visiting:
-            await self._close_dropped()
-            due = self._sweep()
-            while due or self._urgent:
-                hurried = list(self._urgent)[:_VISITS_AT_ONCE]
-                for account in hurried:
-                    del self._urgent[account]
-                group = dict.fromkeys(hurried + due[:_VISITS_AT_ONCE])
-                del due[:_VISITS_AT_ONCE]
-                await self._visit([account for account in group if account.ads], hurried)
+            with suppress(LedgerLostError):  # It is logged where it is found.
+                await self._close_dropped()
+                await self._visit_due()
+
+    async def _visit_due(self) -> None:
+        due = self._sweep()
+        while due or self._urgent:
+            hurried = list(self._urgent)[:_VISITS_AT_ONCE]
+            for account in hurried:
+                del self._urgent[account]
+            group = dict.fromkeys(hurried + due[:_VISITS_AT_ONCE])
+            del due[:_VISITS_AT_ONCE]
+            await self._visit([account for account in group if account.ads], hurried)
 
     def _hurry(self, account: Account) -> None:
         self._urgent[account] = None
@@ -172,9 +180,9 @@ class BudgetLeases:
             if monotonic >= account.visit_at or account.lease.is_worn(monotonic)
         ]
 
-    def _command(self, account: Account, fill: Fill | None, close: Close | None) -> Command:
+    def _call(self, account: Account, fill: Fill | None, close: Close | None) -> Call:
         day = calendar_day(account.campaign, self._clock.time())
-        return ledger.lease(account.key, day, self._rules, fill, close)
+        return ledger.lease(account.key, self._witness.claim(account.key), day, self._rules, fill, close)
 
     async def _visit(self, accounts: list[Account], hurried: list[Account]) -> None:
         moment = Moment(self._clock.time(), self._clock.monotonic())
@@ -184,8 +192,8 @@ class BudgetLeases:
             )
             for account in accounts
         }
-        commands = [self._command(account, visit.fill, visit.close) for account, visit in visits.items()]
-        replies = await self._store.attempt(commands)
+        calls = [self._call(account, visit.fill, visit.close) for account, visit in visits.items()]
+        replies = await ledger.visit(self._store, self._witness, calls)
 
         monotonic = self._clock.monotonic()
         failure = None
@@ -193,7 +201,7 @@ class BudgetLeases:
             if isinstance(reply, Exception):
                 failure = reply
             else:
-                account.take_grant(visit, ledger.read_grant(reply), monotonic)
+                account.take_grant(visit, reply, monotonic)
                 self._update_funded(account, monotonic)
         if failure:
             self._urgent.clear()
@@ -201,12 +209,10 @@ class BudgetLeases:
 
     async def _close_dropped(self) -> None:
         dropped = self._closing[:]
-        commands = [
-            self._command(account, fill=None, close=lease.close())
-            for account in dropped
-            for lease in account.open_leases
+        calls = [
+            self._call(account, fill=None, close=lease.close()) for account in dropped for lease in account.open_leases
         ]
-        await self._store.run(commands)
+        all_succeeded(await ledger.visit(self._store, self._witness, calls))
         del self._closing[: len(dropped)]
 
 

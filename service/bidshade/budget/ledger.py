@@ -4,23 +4,26 @@ Redis tracks reservations by lease, not by bid, so a silent loss costs it nothin
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
+from itertools import chain
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 from bidshade.budget.days import CalendarDay
 from bidshade.budget.release import ReleaseRules
+from bidshade.budget.witness import Claim, Receipt, Witness
 from bidshade.openrtb.tokens import BIDS_A_LEASE
 from bidshade.store import keys
-from bidshade.store.connection import Command, Script, Store
-from bidshade.store.events import Posting
+from bidshade.store.connection import Command, Script, Store, all_succeeded
+from bidshade.store.events import NoticeKind, Posting
 from bidshade.store.streams import LANES
 
-_LEASE = Script(__package__, "ledger", "today", "upgrade", "release", "lease", library=LANES)
-_POST = Script(__package__, "ledger", "post", library=LANES)
+_LEASE = Script(__package__, "ledger", "share", "today", "upgrade", "release", "lease", library=LANES)
+_POST = Script(__package__, "ledger", "share", "post", library=LANES)
 _PEEK = Script(__package__, "today", "peek", runs_when_full=False)
+_CHARGING = frozenset((NoticeKind.WIN, NoticeKind.BILL))
 
 
 class Posted(IntEnum):
@@ -66,6 +69,8 @@ class Fill(Struct, kw_only=True):
     budget_nanos: str
     daily_budget_nanos: str | None
     now: int
+    is_idle: bool = False
+    """It only replaces a lease that had no bids, so the journal need not hear of it."""
 
 
 class Close(Struct, kw_only=True):
@@ -87,32 +92,64 @@ def lease_name(lease_id: int) -> str:
     return f"{lease_id:x}"
 
 
-def _keys(campaign: int) -> list[str]:
-    return [keys.ledger(campaign, part) for part in ("totals", "leases", "deadlines", "waiting", "unbilled")]
+class Call(NamedTuple):
+    campaign: int
+    command: Command
 
 
-def _visit(campaign: int, day: CalendarDay, rules: ReleaseRules, **steps: Any) -> Command:
-    names = [*_keys(campaign), keys.ledger(campaign, "kept")]
-    return _LEASE(names, rules.packed, day=day, through=rules.through, **steps)
+def campaign_keys(campaign: int) -> list[str]:
+    parts = ("totals", "leases", "deadlines", "waiting", "unbilled", "shares")
+    return [keys.ledger(campaign, part) for part in parts]
+
+
+def _visit(campaign: int, claim: Claim, day: CalendarDay, rules: ReleaseRules, **steps: Any) -> Call:
+    names = [*campaign_keys(campaign), keys.ledger(campaign, "kept")]
+    return Call(campaign, _LEASE(names, rules.packed, claim=claim, day=day, through=rules.through, **steps))
 
 
 def lease(
-    campaign: int, day: CalendarDay, rules: ReleaseRules, fill: Fill | None = None, close: Close | None = None
-) -> Command:
-    """The reply is for `read_grant`. With neither `fill` nor `close`, this only frees what is due."""
-    return _visit(campaign, day, rules, fill=fill, close=close)
+    campaign: int,
+    claim: Claim,
+    day: CalendarDay,
+    rules: ReleaseRules,
+    fill: Fill | None = None,
+    close: Close | None = None,
+) -> Call:
+    """For `visit`. With neither `fill` nor `close`, this only frees what is due."""
+    return _visit(campaign, claim, day, rules, fill=fill, close=close)
 
 
-def inspect(campaign: int, day: CalendarDay, rules: ReleaseRules, used: Mapping[str, int]) -> Command:
-    """A balance with `idle`, given what the caller's own leases have used."""
-    return _visit(campaign, day, rules, used=used)
+def inspect(campaign: int, claim: Claim, day: CalendarDay, rules: ReleaseRules, used: Mapping[str, int]) -> Call:
+    """For `visit`: a balance with `idle`, given what the caller's own leases have used."""
+    return _visit(campaign, claim, day, rules, used=used)
+
+
+async def _send(store: Store, witness: Witness, calls: Sequence[Call], postings: Sequence[Posting] = ()) -> list[Any]:
+    """Each call's result, or its exception. The witness hears of those that succeeded, whatever else failed."""
+    witness.require_trust()
+    results = []
+    receipts = []
+    for call, reply in zip(calls, await store.attempt([call.command for call in calls]), strict=True):
+        if isinstance(reply, list):
+            results.append(reply[0])
+            receipts.append(Receipt(call.campaign, *reply[1:]))
+        else:
+            results.append(reply or witness.refused())
+    answered = {receipt.campaign for receipt in receipts}
+    witness.note_receipts(receipts, [posting for posting in postings if posting.campaign in answered])
+    return results
+
+
+async def visit(store: Store, witness: Witness, calls: Sequence[Call]) -> list[Grant | Exception]:
+    results = await _send(store, witness, calls)
+    return [result if isinstance(result, Exception) else _read_grant(result) for result in results]
 
 
 def _balance(totals: Sequence[bytes | None], idle: int = 0) -> Balance:
     return Balance(*(int(field or 0) for field in (*totals, idle)))
 
 
-def read_grant(reply: list[Any]) -> Grant:
+def _read_grant(reply: list[Any]) -> Grant:
     nanos, day, idle, totals = reply
     return Grant(nanos, day, _balance(totals, idle))
 
@@ -146,23 +183,37 @@ def _lease_group(lease_id: int, postings: Sequence[Posting], now: float) -> dict
     }
 
 
-async def post(store: Store, postings: Sequence[Posting], now: float) -> list[int]:
-    """Apply notices, each at most once however often it is sent. Returns a `Posted` for each."""
+def _posting_calls(
+    postings: Sequence[Posting], now: float, arguments: Callable[[int], dict[str, Any]]
+) -> tuple[list[Call], list[int]]:
+    """A call for each campaign, with its further `arguments`; and the postings' places in the order of the calls."""
     places: defaultdict[int, defaultdict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
     for place, posting in enumerate(postings):
         places[posting.campaign][posting.bid_id // BIDS_A_LEASE].append(place)
 
-    commands = []
+    calls = []
     sent_order: list[int] = []
     for campaign, leases in places.items():
-        names = _keys(campaign)
+        names = campaign_keys(campaign)
         groups = []
         for lease_id, its_places in leases.items():
             names += [keys.ledger(campaign, f"{part}:{lease_name(lease_id)}") for part in ("marks", "amounts")]
             groups.append(_lease_group(lease_id, [postings[place] for place in its_places], now))
             sent_order += its_places
-        commands.append(_POST(names, groups=groups))
+        calls.append(Call(campaign, _POST(names, groups=groups, **arguments(campaign))))
+    return calls, sent_order
 
-    answers = [result for reply in await store.run(commands) for result in reply]
-    results = dict(zip(sent_order, answers, strict=True))
+
+async def post(store: Store, witness: Witness, postings: Sequence[Posting], now: float) -> list[int]:
+    """Apply notices, each at most once however often it is sent. Returns a `Posted` for each."""
+    calls, sent_order = _posting_calls(postings, now, lambda campaign: {"claim": witness.claim(campaign)})
+    charges = [posting for posting in postings if posting.kind in _CHARGING]
+    replies = all_succeeded(await _send(store, witness, calls, charges))
+    results = dict(zip(sent_order, chain.from_iterable(replies), strict=True))
     return [results[place] for place in range(len(postings))]
+
+
+async def mark(store: Store, postings: Sequence[Posting], now: float) -> None:
+    """As `post`, for notices whose money a restore brings back by other means."""
+    calls, _ = _posting_calls(postings, now, lambda _: {"marks_only": True})
+    await store.run([call.command for call in calls])

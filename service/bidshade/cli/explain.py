@@ -14,6 +14,8 @@ from bidshade.bidder.pipeline import BatchResult
 from bidshade.bidder.price import model_inputs
 from bidshade.bidder.reserve import ReservedBid
 from bidshade.bidder.snapshot import Snapshot
+from bidshade.budget import loss
+from bidshade.budget.witness import LEDGER_LOST
 from bidshade.cli import options
 from bidshade.cli.options import DEFAULT_DATA_DIR, Config, DataDir, RedisUrl
 from bidshade.cli.private_redis import redis_for
@@ -55,11 +57,13 @@ def explain(
     except InputError as error:
         raise InputError(f"{file.name}: {error}") from None
 
-    state = StoredState(campaigns=list(settings.campaigns))
+    state = StoredState(campaigns=list(settings.campaigns), ledger_lost=loss.was_used(data_dir))
     now = Clock().time()
     if redis_url or options.has_private_redis(data_dir):
         with redis_for(data_dir, redis_url) as url:
-            state = options.with_store(url, settings, lambda store: read_state(store, settings, now), read_only=True)
+            state = options.with_store(
+                url, settings, lambda store: read_state(store, settings, data_dir, now), read_only=True
+            )
 
     clock = _StoppedClock(now)
     deadline = answer_deadline(request, clock.monotonic(), settings.network_allowance_ms)
@@ -68,6 +72,8 @@ def explain(
 
     model = snapshot.model_version or "not trained yet"
     typer.echo(f"Model {model}; prices are CPM in {settings.currency}; exploration is left out.")
+    if state.ledger_lost:
+        typer.echo(f"Note: {LEDGER_LOST}.")
     for imp, reasons in zip(request.imp, snapshot.ads.catalog.explain(request, exchange), strict=True):
         typer.echo(f"\nImp {imp.id!r}")
         _show_ads(snapshot, exchange, reasons)

@@ -14,6 +14,7 @@ _COMMAND_MODULES = {
     "worker": "serve",
     "train": "models",
     "model": "models",
+    "ledger": "ledger",
     "replay": "replay",
     "simulate-ads": "simulate_ads",
     "explain": "explain",

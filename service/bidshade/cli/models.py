@@ -31,17 +31,17 @@ class _Deployment:
         self._data_dir = data_dir
         self._url = redis_url
 
-    def run(self, job: Callable[[Store], Awaitable[T]]) -> T:
+    def run(self, job: Callable[[Store], Awaitable[T]], *, read_only: bool = False) -> T:
         if not self._url:
             options.prepare(self._data_dir)
         with redis_for(self._data_dir, self._url) as url:
-            return options.with_store(url, self._settings, job)
+            return options.with_store(url, self._settings, job, read_only=read_only)
 
     def models(self) -> tuple[Header, list[ModelNote]]:
         async def read(store: Store) -> tuple[Header, list[ModelNote]]:
             return await releases.read_header(store), await releases.list_models(store)
 
-        return self.run(read)
+        return self.run(read, read_only=True)
 
     def publish(self, **change: Any) -> Header:
         from bidshade.worker.process import publish_change

@@ -163,6 +163,10 @@ class PrivateRedis:
 
     def _relaunch(self) -> None:
         self._end_process()
+        if not self._folder.exists():  # It was deleted under the running Redis, and the lock with it.
+            self._folder.mkdir()
+            self._lock.close()
+            self._lock = self._take_lock()
         self._process = self._launch()
 
     def _end_process(self) -> None:

@@ -1,6 +1,7 @@
 """`bidshade serve` and `bidshade worker`."""
 
 import logging
+import time
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Annotated
 import typer
 
 from bidshade.bidder.setup import BidderSetup
+from bidshade.budget import loss
 from bidshade.campaigns.campaign import Configuration
 from bidshade.cli import options
 from bidshade.cli.listener import check_exposure, listen, resolve, url_of
@@ -20,6 +22,7 @@ from bidshade.errors import InputError
 from bidshade.store import identity
 from bidshade.store.connection import Store
 from bidshade.store.durability import refuse_eviction
+from bidshade.store.journal import JournalFolder
 from bidshade.telemetry import CELLS, start_logging
 
 _log = logging.getLogger(__name__)
@@ -32,7 +35,12 @@ def _meet_redis(url: str, settings: Configuration, data_dir: Path) -> None:
 
     async def meet(store: Store) -> None:
         await refuse_eviction(store)
-        await identity.share_secrets(store, data_dir)
+        if await identity.holds_secrets(store, data_dir) or not await loss.is_lost_to_folder(
+            store, data_dir, time.time()
+        ):
+            await identity.share_secrets(store, data_dir)
+        else:
+            identity.keep_own_secrets(data_dir)
 
     try:
         options.with_store(
@@ -68,6 +76,7 @@ def serve(
     with ExitStack() as stack:
         listener = stack.enter_context(listen(endpoint))
         options.prepare(data_dir)
+        JournalFolder(data_dir).check(settings.currency)
         start_logging()
         redis = None if redis_url else stack.enter_context(private_redis(data_dir))
         url = redis.url if redis else str(redis_url)

@@ -3,10 +3,12 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from math import inf
 
 from bidshade.budget import ledger
 from bidshade.budget.ledger import Posted
+from bidshade.budget.witness import LedgerLostError, Witness
 from bidshade.clock import Clock
 from bidshade.config import Settings
 from bidshade.notices.callbacks.monitor import CallbackMonitor
@@ -31,6 +33,7 @@ class NoticeWriter:
         self,
         *,
         store: Store,
+        witness: Witness,
         settings: Settings,
         spool: Spool,
         callbacks: CallbackMonitor,
@@ -38,6 +41,7 @@ class NoticeWriter:
         clock: Clock,
     ) -> None:
         self._store = store
+        self._witness = witness
         self._callbacks = callbacks
         self._settings = settings
         self._spool = spool
@@ -92,6 +96,8 @@ class NoticeWriter:
             return False  # This spares each sender a time-out. `drain` finds out when Redis is back.
         try:
             await self._deliver(notices)
+        except LedgerLostError:
+            return False  # It is logged where it is found.
         except UNAVAILABLE as error:
             self._redis_failures.failed(error)
             return False
@@ -117,6 +123,7 @@ class NoticeWriter:
 
     async def _deliver(self, notices: Sequence[Notice]) -> None:
         """Safe to repeat: the ledger and the join both ignore repeats."""
+        self._witness.require_trust()
         # The join spots a timely repeat by itself. Only a late outcome must wait to hear it from the ledger.
         timely = [notice for notice in notices if not notice.outcome.late]
         late = [notice for notice in notices if notice.outcome.late]
@@ -125,7 +132,8 @@ class NoticeWriter:
 
     async def _post_to_ledger(self, notices: Sequence[Notice]) -> None:
         posted = [(notice, notice.posting) for notice in notices if notice.posting]
-        results = await ledger.post(self._store, [posting for _, posting in posted], self._clock.time())
+        postings = [posting for _, posting in posted]
+        results = await ledger.post(self._store, self._witness, postings, self._clock.time())
         for (notice, posting), result in zip(posted, results, strict=True):
             if result != Posted.FIRST:
                 notice.outcome.first = False
@@ -149,6 +157,13 @@ class NoticeWriter:
 
     async def drain(self) -> None:
         """Replay this process's spool, and those of dead processes on the same disk."""
+        with suppress(LedgerLostError):
+            await self._drain_own()
+        with suppress(LedgerLostError):  # Even then, the orphans' oldest notice must hold the watermark back.
+            await self._drain_orphans()
+
+    async def _drain_own(self) -> None:
+        self._witness.require_trust()
         if self._redis_failures.failing or self._oldest_spooled < inf:
             await self._store.ping()
             await self._replay(self._spool)
@@ -156,7 +171,6 @@ class NoticeWriter:
             async with self._spooling:
                 if not self._spool.files():
                     self._oldest_spooled = inf
-        await self._drain_orphans()
 
     async def _drain_orphans(self) -> None:
         orphans = list(Spool.orphans(self._spool.folder.parent))

@@ -37,6 +37,7 @@ class NoBid(StrEnum):
     OUT_OF_FLIGHT = auto()
     BUDGET_SPENT = auto()
     NO_LEASE = auto()
+    LEDGER_LOST = auto()
     NO_SURPLUS = auto()
     TOO_LATE = auto()
     OVERLOADED = auto()

@@ -13,6 +13,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from bidshade.auction.money import NANOS, to_units
 from bidshade.bidder.process import BidderProcess
 from bidshade.budget.ledger import Balance
+from bidshade.budget.witness import LedgerLostError
 from bidshade.campaigns.campaign import Campaign
 from bidshade.reporting.status import DroppedAd, Status, read_status
 from bidshade.store.connection import UNAVAILABLE
@@ -117,9 +118,11 @@ def _money(campaigns: Sequence[Campaign], balances: Sequence[Balance]) -> Iterat
 
 async def _from_redis(process: BidderProcess) -> list[Metric]:
     status = await read_status(process)
+    metrics = [*_learning(status), *_fleet(status), *_callbacks(status)]
     campaigns = process.snapshot.ads.campaigns
-    balances = await process.leases.read_balances(campaigns)
-    return [*_learning(status), *_fleet(status), *_callbacks(status), *_money(campaigns, balances)]
+    with suppress(LedgerLostError):  # No figure is better than a spend of zero.
+        metrics += _money(campaigns, await process.leases.read_balances(campaigns))
+    return metrics
 
 
 async def scrape(process: BidderProcess) -> bytes:
@@ -132,6 +135,7 @@ async def scrape(process: BidderProcess) -> bytes:
     metrics = [
         *process.meter.collect(),
         _gauge("redis_up", "1 if this scrape could read Redis.", bool(from_redis)),
+        _gauge("ledger_lost", "1 while bidding waits for the ledger to be restored.", process.snapshot.ledger_lost),
         _gauge("round_length_seconds", "The configured length of a round.", settings.round_seconds),
         _gauge("backlog_limit_bytes", "The configured limit.", settings.max_backlog_mb * 2**20),
         _gauge("spool_files", "Files of notices that wait for Redis.", spool_files),

@@ -107,6 +107,7 @@ async def describe(process: BidderProcess) -> dict[str, Any]:
         "exploration": [{"round": number, **_describe_round(each)} for number, each in status.round_budgets.items()],
         "currency": process.settings.currency,
         "paused": status.fleet.paused,
+        "ledger_lost": process.snapshot.ledger_lost,
         "shadow": process.settings.shadow,
         "bidders": status.fleet.bidders,
         "workers": len(status.fleet.workers),

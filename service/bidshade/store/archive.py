@@ -21,6 +21,7 @@ VERSION = 2
 _ADDED_COLUMNS = {"decisions": {"decision_id": pl.UInt64}, "corrections": {}}
 """Since version 1. They are null in older rows."""
 DECISIONS, CORRECTIONS = "decisions", "corrections"
+DECISION_FILES = f"{DECISIONS}/date=*/*.parquet"
 CORRECTABLE = ("silent", "outbid", "unreported")
 """The outcomes that a late one replaces. Labelling the late wins of an outage, say, would skew the sample."""
 

@@ -11,7 +11,7 @@ from bidshade.store.connection import Script, Store
 
 MAX_CAMPAIGNS = 10_000
 
-_COMMIT = Script(__package__, "campaigns")
+_COMMIT = Script(__package__, "stamps", "campaigns")
 _COMMIT_KEYS = (
     keys.STATE,
     keys.CAMPAIGNS,
@@ -19,6 +19,7 @@ _COMMIT_KEYS = (
     keys.SHELVED_CAMPAIGNS,
     keys.APPLIED_FILE,
     keys.RETIRED_LANDING_PAGES,
+    keys.STAMPS,
 )
 
 

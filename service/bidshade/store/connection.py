@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from hashlib import sha1
 from importlib.resources import files
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from msgspec import msgpack
@@ -26,6 +26,7 @@ Command = tuple[Any, ...]
 ServerInfo = dict[str, Any]
 """The reply to INFO."""
 _SOURCES: dict[str, str] = {}
+T = TypeVar("T")
 
 
 _LIFT_MEMORY_LIMIT = "redis.call('PERSIST', KEYS[1])"
@@ -113,6 +114,16 @@ async def _scatter(cluster: RedisCluster, commands: Sequence[Command]) -> list[A
     return replies
 
 
+def all_succeeded(replies: Sequence[T | Exception]) -> list[T]:
+    """Raises the first failure."""
+    results = []
+    for reply in replies:
+        if isinstance(reply, Exception):
+            raise reply
+        results.append(reply)
+    return results
+
+
 class Store:
     """Connects on first use, and again after a failure. The server says whether it is part of a Cluster."""
 
@@ -169,11 +180,7 @@ class Store:
 
     async def run(self, commands: Sequence[Command]) -> list[Any]:
         """One round trip, which raises the first failure."""
-        replies = await self.attempt(commands)
-        for reply in replies:
-            if isinstance(reply, Exception):
-                raise reply
-        return replies
+        return all_succeeded(await self.attempt(commands))
 
     async def one(self, command: Command) -> Any:
         return (await self.run([command]))[0]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, msgpack
 
-from bidshade.store import hashes, keys
+from bidshade.store import keys
 from bidshade.store.connection import Command, Script, Store
 
 _FLEET = Script(__package__, "fleet")
@@ -85,7 +85,3 @@ async def read_notice_gaps(store: Store, fleet: Fleet) -> list[NoticeGap]:
 
 async def is_paused(store: Store) -> bool:
     return bool(await store.one(("HGET", keys.STATE, "paused")) == b"1")
-
-
-async def set_paused(store: Store, paused: bool) -> None:
-    await hashes.set_fields(store, keys.STATE, {"paused": b"%d" % paused})

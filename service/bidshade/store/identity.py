@@ -52,14 +52,46 @@ def _saved(data_dir: Path) -> dict[str, str]:
     return {name: (data_dir / name).read_text().strip() for name in _GENERATED if (data_dir / name).exists()}
 
 
-async def share_secrets(store: Store, data_dir: Path) -> None:
-    """Copy the generated secrets to the data folder, so that notices can be verified while Redis is away."""
+def _saved_or_new(data_dir: Path) -> dict[str, str]:
     saved = _saved(data_dir)
-    proposed = {name: saved.get(name) or secrets.token_urlsafe(32) for name in _GENERATED}
-    agreed = await _agree(store, proposed)
-    for name, secret in agreed.items():
+    return {name: saved.get(name) or secrets.token_urlsafe(32) for name in _GENERATED}
+
+
+def _save(data_dir: Path, values: dict[str, str]) -> None:
+    saved = _saved(data_dir)
+    for name, secret in values.items():
         if saved.get(name) != secret:
             write_durably(data_dir / name, secret.encode())
+
+
+async def share_secrets(store: Store, data_dir: Path) -> None:
+    """Copy the generated secrets to the data folder, so that notices can be verified while Redis is away."""
+    _save(data_dir, await _agree(store, _saved_or_new(data_dir)))
+
+
+def keep_own_secrets(data_dir: Path) -> None:
+    """In place of `share_secrets`, with a Redis that has lost the secrets under which tokens are out."""
+    _save(data_dir, _saved_or_new(data_dir))
+
+
+async def offer_secrets(store: Store, data_dir: Path) -> None:
+    """Redis takes the folder's secrets if it has none."""
+    await _agree(store, _saved(data_dir))
+
+
+async def impose_secrets(store: Store, data_dir: Path) -> bool:
+    """Give Redis the folder's secrets. Returns whether it had others."""
+    saved = _saved(data_dir)
+    if not saved or await _agree(store, saved) == saved:
+        return False
+    await hashes.set_fields(store, keys.IDENTITY, {name: secret.encode() for name, secret in saved.items()})
+    return True
+
+
+async def holds_secrets(store: Store, data_dir: Path) -> bool:
+    """Whether Redis has a signing key, and the folder has no other."""
+    stored = await store.one(("HGET", keys.IDENTITY, "signing-key"))
+    return stored is not None and _saved(data_dir).get("signing-key") in (None, stored.decode())
 
 
 def has_secrets(data_dir: Path) -> bool:

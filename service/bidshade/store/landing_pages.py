@@ -14,6 +14,7 @@ from bidshade.store.files import write_durably
 
 RETIRED_SECONDS = 90 * 86400
 MAX_RETIRED = 50_000
+_COPY_NAME = "landing-pages.json"
 
 _log = logging.getLogger(__name__)
 
@@ -33,12 +34,26 @@ def retired(*, before: Campaign | None, after: Campaign | None) -> list[str]:
     return [json.encode(entry).decode() for entry in gone]
 
 
+async def retire_copied(store: Store, data_dir: Path, campaigns: Iterable[Campaign], now: float) -> None:
+    """For a restore: what the data folder's copy has beyond these campaigns' pages was retired."""
+    live = _pages_of(campaigns)
+    gone = [(ad_key, page) for ad_key, page in _read_copy(data_dir / _COPY_NAME).items() if ad_key not in live]
+    await store.run([("ZADD", keys.RETIRED_LANDING_PAGES, "NX", int(now), json.encode(entry)) for entry in gone])
+
+
+def _read_copy(file: Path) -> PagesByAd:
+    try:
+        return json.decode(file.read_bytes(), type=PagesByAd)
+    except (OSError, DecodeError, UnicodeError):
+        return {}  # It is written anew once Redis answers.
+
+
 class LandingPages:
     """Those of live and retired ads. A copy in the data folder serves a process that starts while Redis is away."""
 
     def __init__(self, data_dir: Path) -> None:
-        self._copy = data_dir / "landing-pages.json"
-        self._pages = self._saved = self._read_copy()
+        self._copy = data_dir / _COPY_NAME
+        self._pages = self._saved = _read_copy(self._copy)
 
     def get(self, ad_key: int) -> str | None:
         return self._pages.get(ad_key)
@@ -58,9 +73,3 @@ class LandingPages:
             _log.warning("cannot write %s, which clicks need after a start without Redis: %s", self._copy, error)
         else:
             self._saved = pages
-
-    def _read_copy(self) -> PagesByAd:
-        try:
-            return json.decode(self._copy.read_bytes(), type=PagesByAd)
-        except (OSError, DecodeError, UnicodeError):
-            return {}  # It is written anew once Redis answers.

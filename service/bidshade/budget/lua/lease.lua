@@ -12,6 +12,7 @@ local function close(closing)
     local share = share_of(lease, kind)
     share.held = share.held + used
     unused = unused - used
+    must_remember = true
     wait_in_lane(closing.lease, lease, kind, closing.last_closes)
   end
   release(lease, unused)
@@ -36,7 +37,7 @@ local function begin_day(day, day_end, now)
   redis.call('HSET', totals, 'day', day, 'day_end', whole(day_end))
   redis.call('HSETNX', totals, 'started:' .. day, now)
   for _, field in ipairs(redis.call('HKEYS', totals)) do
-    local its_day = tonumber(string.match(field, ':(%d+)$'))
+    local its_day = day_of(field)
     if its_day and its_day < day - DAYS_KEPT then redis.call('HDEL', totals, field) end
   end
 end
@@ -52,6 +53,7 @@ local function fill(filling, today)
   if lease.open and more > 0 then
     lease.held = lease.held + more
     lease.granted = lease.granted + more
+    must_remember = must_remember or not filling.is_idle
     add('reserved', lease.day, more)
     write_lease(filling.lease, lease)
     redis.call('ZADD', deadlines, filling.deadline, filling.lease)
@@ -70,7 +72,7 @@ local function idle_nanos(used_by_lease)
   return idle
 end
 
-upgrade_from_format_1(KEYS[6])
+upgrade_from_format_1(KEYS[7])
 if args.close then close(args.close) end
 release_what_is_due()
 
@@ -81,4 +83,4 @@ if args.fill then
   lease = fill(args.fill, today)
 end
 local idle = args.used and idle_nanos(args.used) or 0
-return {lease.granted, lease.day, idle, balance(totals, today)}
+return {{lease.granted, lease.day, idle, balance(totals, today)}, revise_share(), refunded_wins}

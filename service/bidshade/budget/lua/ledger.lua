@@ -4,6 +4,7 @@ local leases = KEYS[2] -- What each lease still holds, in all and for each kind 
 local deadlines = KEYS[3] -- The open leases, by when they are taken back if their process has died.
 local waiting = KEYS[4] -- A lane index of the closed leases, by kind of traffic and their last window.
 local unbilled = KEYS[5] -- Wins that await their bill, by when to look at them.
+local shares = KEYS[6] -- What each writer has added to the totals.
 
 local ANY_KIND = '*' -- The lane of a lease whose bids are not known.
 
@@ -11,8 +12,15 @@ local function whole(amount)
   return string.format('%.0f', amount)
 end
 
+local changes = {} -- What this call has added to the totals, reservations apart.
+
 local function count(field, amount)
-  if amount ~= 0 then redis.call('HINCRBY', totals, field, whole(amount)) end
+  if amount == 0 then return end
+  if not string.find(field, '^reserved') then
+    if args.marks_only then return end
+    changes[field] = (changes[field] or 0) + amount
+  end
+  redis.call('HINCRBY', totals, field, whole(amount))
 end
 
 local function add(field, day, amount)

@@ -129,6 +129,10 @@ local function post_to_lease(group, marks_key, amounts_key)
     table.insert(results, apply(bid))
 
     if bid.marks ~= marks then redis.call('SETRANGE', marks_key, number, string.char(bid.marks)) end
+    if (kind == WIN or kind == BILL) and (bid.marks ~= marks or bid.charge ~= 0) then
+      must_remember = true
+      own_share.forget_at = math.max(own_share.forget_at, forget_at)
+    end
     if was_lost then bid.freed = 0 end
     if bid.charge > 0 and (is_late or was_lost) then late = late + bid.charge end
     if bid.wins > 0 and is_late then turned_up = turned_up + bid.charge end
@@ -158,8 +162,8 @@ local function post_to_lease(group, marks_key, amounts_key)
 end
 
 for i, group in ipairs(args.groups) do
-  post_to_lease(group, KEYS[4 + 2 * i], KEYS[5 + 2 * i])
+  post_to_lease(group, KEYS[5 + 2 * i], KEYS[6 + 2 * i])
 end
 count('wins', wins)
 count('late', late)
-return results
+return args.marks_only or {results, revise_share()}

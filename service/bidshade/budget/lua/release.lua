@@ -56,7 +56,10 @@ local function release_silent_bids()
   end
 end
 
+local refunded_wins = {}
+
 local function refund(win, owed_share)
+  table.insert(refunded_wins, win)
   local day, amount = string.match(win, '(%d+):(%d+)$')
   amount = tonumber(amount)
   add('spent', day, -amount)
@@ -74,6 +77,7 @@ local function judge_unbilled_win(win)
   local rule = rules().kinds[kind]
   if rule and rule.billed_from <= closes and closes <= rule.billed_through then
     refund(win, rule.owed_per_unbilled)
+    own_share.forget_at = math.max(own_share.forget_at, tonumber(forget_at))
   elseif args.through > tonumber(forget_at) then
     redis.call('ZREM', unbilled, win) -- No bill can come now, so the win stands.
   else
