@@ -1,4 +1,4 @@
-# A StatefulSet, because a pod's spool holds acknowledged notices and must outlive it.
+# A StatefulSet, because a pod's spool of notices and its journal of the ledger must outlive it.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -35,7 +35,8 @@ spec:
             periodSeconds: 2
             failureThreshold: 150 # A long spool is replayed before the first answer.
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            # While the ledger is lost a pod does not bid, but notices must still reach it.
+            httpGet: {path: "/readyz?exclude=ledger", port: http}
             periodSeconds: 2
             timeoutSeconds: 2
           livenessProbe:

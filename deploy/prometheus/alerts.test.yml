@@ -14,6 +14,17 @@ tests:
       - {expr: *firing, eval_time: 11m, exp_samples: [{labels: '{alertname="BidshadeNoticesLost"}', value: 1}]}
       - {expr: *firing, eval_time: 25m, exp_samples: []}
 
+  - name: one replica that misses the ledger is enough, until it is restored
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'bidshade_ledger_lost{job="bidshade", instance="a"}', values: 0x20}
+      - {series: 'bidshade_ledger_lost{job="bidshade", instance="b"}', values: 0x9 1x4 0x5}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m, exp_samples: []}
+      - {expr: *firing, eval_time: 10m, exp_samples: [{labels: '{alertname="BidshadeLedgerLost"}', value: 1}]}
+      - {expr: *firing, eval_time: 16m, exp_samples: []}
+
   - name: one kind of traffic goes silent
     interval: 1m
     input_series:

@@ -3,6 +3,11 @@
 groups:
   - name: money
     rules:
+      - alert: BidshadeLedgerLost
+        expr: max by (job) (bidshade_ledger_lost) == 1
+        labels: {severity: critical}
+        annotations: {summary: Redis has lost spend or edits; bidding waits for `bidshade ledger restore`.}
+
       - alert: BidshadeNoticesLost
         expr: sum by (job) (increase(bidshade_notice_anomalies_total{kind="not_stored"}[10m])) > 0
         labels: {severity: critical}
