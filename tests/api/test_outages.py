@@ -98,6 +98,22 @@ def test_backlog_is_bounded_and_what_it_drops_is_counted(deployment):
     assert service.metric("bidshade_backlog_bytes") <= 0.05 * 2**20
 
 
+def test_full_redis_still_charges_and_pauses_and_lets_the_join_free_it(deployment):
+    redis = deployment.redis()
+    service = deployment.serve(CONFIG, "--no-worker", "--redis-url", redis.url)
+    for _ in range(10):
+        service.api.post("/v1/shade", json=[{"id": os.urandom(64).hex(), "value": 2} for _ in range(3000)])
+    wait_for(lambda: service.metric("bidshade_backlog_bytes") > 2_000_000)
+    with redis.client() as client:
+        client.config_set("maxmemory", client.info()["used_memory"] - 1_000_000)
+    assert service.win(wait_for(service.bid)) == 204
+    assert service.campaign()["wins"] == 1
+    assert service.api.put("/v1/pause", json={"paused": True}).json() == {"paused": True}
+    deployment.worker(redis.url)
+    wait_for(lambda: service.metric("bidshade_backlog_bytes") == 0)
+    assert service.status()["archived"] >= 20_000
+
+
 def test_signing_keys_rotate_without_losing_notices(deployment):
     new = "the new signing key"
     service = deployment.serve(CONFIG, "--no-worker")

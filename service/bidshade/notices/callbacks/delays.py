@@ -66,7 +66,8 @@ class Delays(Struct, omit_defaults=True):
         """`new` counts notices by `bucket_of` their delay."""
         if not new:
             return
-        self.recent = _blend(self.recent, math.exp(-sum(new.values()) / _RECENT_NOTICES), new)
+        room = _RECENT_NOTICES * math.exp(-sum(new.values()) / _RECENT_NOTICES)
+        self.recent = _blend(self.recent, min(1, room / max(sum(self.recent.values()), 1)), new)
 
         # Time without traffic forgets nothing.
         elapsed = max(0, min(now - self.updated, window_seconds))

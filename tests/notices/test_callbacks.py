@@ -1,0 +1,100 @@
+import math
+import random
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bidshade.notices.callbacks.billing import Billing
+from bidshade.notices.callbacks.delays import Delays, bucket_of
+from bidshade.notices.callbacks.overlap import NoticeCounts, Overlap
+from bidshade.notices.callbacks.tally import Tally
+
+WINDOW = 120
+
+
+def measured(*batches):
+    delays = Delays()
+    for minute, seconds in enumerate(batches):
+        delays.add(Counter(map(bucket_of, seconds)), now=60 * minute, window_seconds=WINDOW)
+    return delays
+
+
+@given(st.lists(st.floats(0, 86400), min_size=1, max_size=300))
+def test_wait_covers_all_but_two_in_a_hundred_delays(seconds):
+    wait = measured(seconds).wait_seconds
+    assert sum(delay > wait for delay in seconds) <= 0.02 * len(seconds)
+
+
+def test_wait_grows_with_the_first_slow_notices_and_shrinks_only_slowly():
+    prompt = [[1] * 1000] * 5
+    assert measured(*prompt).wait_seconds < 2
+    assert measured(*prompt, [300] * 4).wait_seconds > 300
+    assert measured([300] * 1000, *prompt).wait_seconds > 300
+    assert measured([300] * 1000, *prompt * 10).wait_seconds < 2
+
+
+def overlap_of(*, lost, shown=1.0, sends=("win", "bill")):
+    """The estimate's mean, and the true number of impressions that sent nothing for each that did."""
+    chance, overlap, estimates, truth = random.Random(1), Overlap(), [], Counter()
+    for _ in range(100):
+        counts, clicks = NoticeCounts(), Counter()
+        for _ in range(200):
+            won = chance.random() < 0.5
+            ran = won and chance.random() < shown
+            happened = {"win": won, "bill": ran, "loss": not won}
+            win, bill, loss = (happened[name] and name in sends and chance.random() > lost for name in happened)
+            counts.wins += win
+            counts.bills += bill
+            counts.both += win and bill
+            counts.losses += loss
+            counts.silent += not (win or bill or loss)
+            clicks[win or bill] += ran and "click" in sends and chance.random() < 0.2
+            truth.update(charged=win or bill, unseen=ran and not (win or bill))
+        overlap.add(counts, clicks.total(), clicks[False])
+        estimates.append(overlap.estimate().unseen_per_charge)
+    return sum(estimates) / len(estimates), truth["unseen"] / truth["charged"]
+
+
+@pytest.mark.parametrize(
+    "exchange",
+    [{}, {"shown": 0.7}, {"sends": ("win", "loss")}, {"sends": ("bill", "loss")}, {"sends": ("win", "click")}],
+)
+def test_two_signals_show_how_many_impressions_went_unreported(exchange):
+    estimate, truth = overlap_of(lost=0.3, **exchange)
+    assert 1 + estimate == pytest.approx(1 + truth, rel=0.05)
+    assert overlap_of(lost=0, **exchange) == (0, 0)
+
+
+def test_one_signal_shows_nothing():
+    assert overlap_of(lost=0.3, sends=("win",))[0] == 0
+
+
+def tally(closes, wins, bills=0, billed=None):
+    billed = billed or closes
+    return Tally(
+        charge_delays=Counter({0: wins}),
+        won_through=closes,
+        exchange_bills=bills,
+        billed_from=billed,
+        billed_through=billed,
+    )
+
+
+def test_a_viewers_few_bills_do_not_make_an_exchange_bill():
+    billing = Billing()
+    billing.add(tally(1000, wins=500, bills=10), WINDOW)
+    assert not billing.is_seen
+    billing.add(tally(1010, wins=500, bills=400), WINDOW)
+    assert billing.is_seen
+
+
+@pytest.mark.parametrize(("next_billed", "since"), [(1001, 1000), (5000, 5000)], ids=["slow", "broken"])
+def test_wins_from_a_break_in_the_bills_are_left_out_of_refunds(next_billed, since):
+    billing = Billing()
+    billing.add(tally(1000, wins=100, bills=100), WINDOW)
+    billing.add(tally(1100, wins=100), WINDOW)
+    billing.add(tally(5000, wins=100, bills=100, billed=next_billed), WINDOW)
+    assert billing.since == since
+    assert math.isclose(billing.through, next_billed)
