@@ -125,7 +125,7 @@ class Settings(Section):
     rates: dict[Currency, Annotated[float, Field(ge=1e-6, le=1e6)]] = {}
     """What one unit of each other currency is worth in `currency`."""
     public_url: WebAddress | None = None
-    round_seconds: float = Field(default=60, ge=0.5, le=86400, strict=True)
+    round_seconds: float = Field(default=60, ge=0.5, le=86400)
     notice_window_seconds: Seconds = 120
     token_horizon_seconds: Seconds = 6 * 3600
     price_step_cpm: Cpm = 0.0001
