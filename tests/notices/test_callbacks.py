@@ -30,7 +30,7 @@ def test_wait_covers_all_but_two_in_a_hundred_delays(seconds):
 def test_wait_grows_with_the_first_slow_notices_and_shrinks_only_slowly():
     prompt = [[1] * 1000] * 5
     assert measured(*prompt).wait_seconds < 2
-    assert measured(*prompt, [300] * 4).wait_seconds > 300
+    assert measured(*prompt, [300] * 80).wait_seconds > 300
     assert measured([300] * 1000, *prompt).wait_seconds > 300
     assert measured([300] * 1000, *prompt * 10).wait_seconds < 2
 

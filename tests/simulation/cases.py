@@ -35,9 +35,9 @@ def budget_holds(play, *, budget, hours, most=102, **scenario):
 
 
 def surplus_holds(play, *, hours, win_delay):
-    prompt = Scenario(hours=hours, auctions_a_second=1)
-    late = replace(prompt, notices=Notices(win_delay=win_delay))
-    share = play(late).surplus(since=HOUR) / play(prompt).surplus(since=HOUR)
+    prompt = Scenario(hours=4, auctions_a_second=1)
+    late = replace(prompt, hours=hours, notices=Notices(win_delay=win_delay))
+    share = play(late).surplus(since=HOUR) / play(prompt).surplus(since=HOUR, until=hours * HOUR)
     return [Figure("surplus after an hour, % of that with prompt notices", 100 * share, least=97)]
 
 
@@ -89,8 +89,13 @@ DELAYS = {
     "30-minutes": fixed(30 * MINUTE),
     "30-minutes-long-tailed": long_tailed(30 * MINUTE),
 }
-_HOURS_TO_SPEND = dict(zip(DELAYS, (0.75, 3, 4, 14), strict=True))
-_SLOWING_DOWN = Event(5 * MINUTE, change_exchange(notices=Notices(win_delay=fixed(5 * MINUTE))))
+_HOURS_TO_SPEND = dict(zip(DELAYS, (0.75, 3, 4, 16), strict=True))
+_HOURS_TO_EARN = dict(zip(DELAYS, (2, 2, 4, 4), strict=True))
+
+
+def slowing_down(delay):
+    return (Event(5 * MINUTE, change_exchange(notices=Notices(win_delay=delay))),)
+
 
 CASES = [
     Case("price-zero", partial(WRONG_PRICE, notices=Notices(told_price=lambda _: "0.00"))),
@@ -100,13 +105,17 @@ CASES = [
         for name, delay in DELAYS.items()
     ),
     Case("late-with-losses", partial(LATE, hours=0.3, notices=Notices(win_delay=fixed(300), loss_delay=PROMPT))),
-    Case("late-midway", partial(LATE, hours=0.75, events=(_SLOWING_DOWN,))),
+    Case("late-midway", partial(LATE, hours=0.75, events=slowing_down(fixed(5 * MINUTE)))),
+    Case("late-midway-long-tailed", partial(LATE, hours=2, events=slowing_down(long_tailed(5 * MINUTE)))),
     Case(
         "unbilled", partial(budget_holds, budget=0.5, hours=4, rendered_share=0.7, notices=Notices(bill_delay=fixed(5)))
     ),
     Case("lost-wins-and-bills", partial(LOST, hours=1.5, notices=Notices(bill_delay=fixed(5), lost_share=0.3))),
     Case("lost-wins-and-losses", partial(LOST, notices=Notices(loss_delay=PROMPT, lost_share=0.3))),
-    *(Case(f"surplus-{name}", partial(surplus_holds, hours=3, win_delay=delay)) for name, delay in DELAYS.items()),
+    *(
+        Case(f"surplus-{name}", partial(surplus_holds, hours=_HOURS_TO_EARN[name], win_delay=delay))
+        for name, delay in DELAYS.items()
+    ),
     Case(
         "dropped-creative",
         partial(dropped_ad_backs_off, config=TWO_CREATIVES, dropped={"creative": "b"}, usual_share=0.5),

@@ -10,7 +10,7 @@ Histogram = dict[int, float]
 
 _SHORTEST_SECONDS = 0.1
 _BUCKET_RATIO = 1.05
-_RECENT_NOTICES = 50
+_LEAST_RECENT_NOTICES = 50
 _LEAST_LASTING_NOTICES = 200
 _HALF_LIFE_WINDOWS = 30
 _NEGLIGIBLE_WEIGHT = 0.01
@@ -30,7 +30,7 @@ def _quantile(histogram: Histogram, share: float) -> float:
 
 
 def _longest_expected(histogram: Histogram, share: float) -> float:
-    """Beyond the quantile by half of the spread.
+    """Beyond the quantile by a third of the spread.
 
     Notices that take longer than we have been bidding are not in the histogram yet. While that is so, the spread is
     wide, and this stays above the age of the oldest bid.
@@ -38,10 +38,12 @@ def _longest_expected(histogram: Histogram, share: float) -> float:
     slow = _quantile(histogram, share)
     spread = slow - _quantile(histogram, 0.5)
     margin = 1.1 + 1.5 / sum(histogram.values())
-    return margin * (slow + spread / 2)
+    return margin * (slow + spread / 3)
 
 
-def _blend(histogram: Histogram, kept_share: float, new: Mapping[int, int]) -> Histogram:
+def _blend(histogram: Histogram, half_lives: float, least_notices: int, new: Mapping[int, int]) -> Histogram:
+    """Fade the histogram, but not below `least_notices`, and add the new counts."""
+    kept_share = min(1, max(0.5**half_lives, least_notices / max(sum(histogram.values()), 1)))
     kept = {bucket: weight * kept_share for bucket, weight in histogram.items()}
     blended = {bucket: weight for bucket, weight in kept.items() if weight > _NEGLIGIBLE_WEIGHT}
     for bucket, count in new.items():
@@ -51,7 +53,7 @@ def _blend(histogram: Histogram, kept_share: float, new: Mapping[int, int]) -> H
 
 class Delays(Struct, omit_defaults=True):
     recent: Histogram = {}
-    """It shows at once when notices slow down."""
+    """It fades within a wait, so it soon shows when notices slow down."""
     lasting: Histogram = {}
     """It remembers the slow ones through a burst of quick ones."""
     updated: float = 0
@@ -66,14 +68,11 @@ class Delays(Struct, omit_defaults=True):
         """`new` counts notices by `bucket_of` their delay."""
         if not new:
             return
-        room = _RECENT_NOTICES * math.exp(-sum(new.values()) / _RECENT_NOTICES)
-        self.recent = _blend(self.recent, min(1, room / max(sum(self.recent.values()), 1)), new)
-
         # Time without traffic forgets nothing.
         elapsed = max(0, min(now - self.updated, window_seconds))
-        half_life = _HALF_LIFE_WINDOWS * window_seconds + self.wait_seconds
-        least_kept = min(1, _LEAST_LASTING_NOTICES / max(self.count, 1))
-        self.lasting = _blend(self.lasting, max(0.5 ** (elapsed / half_life), least_kept), new)
-
+        recent_half_life = max(window_seconds / 2, self.wait_seconds)
+        lasting_half_life = _HALF_LIFE_WINDOWS * window_seconds + self.wait_seconds
+        self.recent = _blend(self.recent, elapsed / recent_half_life, _LEAST_RECENT_NOTICES, new)
+        self.lasting = _blend(self.lasting, elapsed / lasting_half_life, _LEAST_LASTING_NOTICES, new)
         self.updated = now
         self.wait_seconds = max(_longest_expected(self.recent, 0.96), _longest_expected(self.lasting, 0.98))
