@@ -19,14 +19,16 @@ from bidshade.shading.exploration.strategy import ExplorationStrategy, PlanningI
 from bidshade.shading.exploration.utility import gain_over_shading
 from bidshade.shading.features import FIELD_SHIFT, Features
 from bidshade.shading.inference import chunks, win_in_chunks
-from bidshade.shading.rows import Rows
+from bidshade.shading.rows import Rows, evenly_spaced
 from bidshade.shading.scoring import Scored
 from bidshade.shading.stored import Arrays
-from bidshade.shading.vocabulary import commonest, find
+from bidshade.shading.vocabulary import ABSENT, commonest, find
 
 SLOTS = 1 << 16
 _MAX_FEATURES = 200
 """How many features get a row. A slot is one byte, so this must stay under 256."""
+_MAX_ROWS_READ = 25_000
+"""A larger memory is sampled. Only common features get a row, so a sample shows how much is known of them."""
 _MIN_FIELD_SCALE = 0.1
 """A field whose features differ by less than this says too little about price to explore for."""
 _MIN_HORIZON_REQUESTS = 10_000
@@ -98,7 +100,8 @@ def _features_to_explore(features: Features, field_scales: Floats) -> Features:
 def _remembered_information(inputs: PlanningInputs, vocabulary: Features) -> tuple[Floats, Floats]:
     """The Fisher information at each rung in all remembered labels, and in those of each feature."""
     rungs = inputs.traffic.candidates.rungs
-    remembered = inputs.training_set.rows
+    all_rows = inputs.training_set.rows
+    remembered = all_rows.take(evenly_spaced(max(len(all_rows), 1), _MAX_ROWS_READ))
     market = np.zeros(len(rungs.ladder))
     by_feature = np.zeros((len(vocabulary), len(rungs.ladder)))
     for part in chunks(len(remembered), _ROWS_AT_ONCE):
@@ -106,10 +109,12 @@ def _remembered_information(inputs: PlanningInputs, vocabulary: Features) -> tup
         information = _label_information(rows, win_in_chunks(inputs.model, rows), rungs)
         market += information.sum(0)
         found = find(vocabulary, rows.features)
-        for index in range(len(vocabulary)):
-            members, _ = np.nonzero(found == index)
-            by_feature[index] += information[members].sum(0)
-    return market, by_feature
+        members, columns = np.nonzero(found != ABSENT)
+        has_feature = np.zeros((len(vocabulary), len(rows)), np.float32)
+        has_feature[found[members, columns], members] = 1
+        by_feature += has_feature @ information
+    rows_per_read = len(all_rows) / max(len(remembered), 1)
+    return market * rows_per_read, by_feature * rows_per_read
 
 
 def _label_information(rows: Rows, win: Floats, rungs: Rungs) -> Floats:
