@@ -73,6 +73,15 @@ def test_each_kind_of_traffic_holds_its_money_for_its_own_time(store, witness):
     assert held == [4 * BID, 0]
 
 
+def test_late_notices_do_not_free_what_another_kind_of_traffic_holds(store, witness):
+    books = Books(store, witness)
+    books.take(6 * BID)
+    books.close({SITE: 2 * BID, APP: 4 * BID})
+    assert books.balance(until=500, kinds={APP: KindRule(through=0)}).reserved == 4 * BID
+    books.post((WIN, 0, -1), (LOSS, 1, -1), late=True)
+    assert books.balance()[:2] == (BID, 4 * BID)
+
+
 def test_money_held_for_lost_notices_cannot_be_leased_and_gives_way_to_a_late_one(store, witness):
     books = Books(store, witness, budget=4 * BID)
     books.take(4 * BID)

@@ -133,12 +133,13 @@ local function post_to_lease(group, marks_key, amounts_key)
       must_remember = true
       own_share.forget_at = math.max(own_share.forget_at, forget_at)
     end
-    if was_lost then bid.freed = 0 end
+    local share = lease and share_of(lease, traffic)
+    -- The bid's money is free already. What the lease still holds belongs to other bids.
+    if was_lost or (share and share.was_released) then bid.freed = 0 end
     if bid.charge > 0 and (is_late or was_lost) then late = late + bid.charge end
     if bid.wins > 0 and is_late then turned_up = turned_up + bid.charge end
     spent, freed, wins = spent + bid.charge, freed + bid.freed, wins + bid.wins
-    if lease then
-      local share = share_of(lease, traffic)
+    if share then
       share.held = share.held - bid.freed
       share.charged = share.charged + bid.charge
     end

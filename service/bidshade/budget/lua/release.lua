@@ -31,6 +31,7 @@ local function end_wait(id, lane)
       local rule = rules().kinds[kind]
       if rule then hold_unseen(lease.day, share.charged * rule.unseen_per_charge) end
       release(lease, share.held)
+      share.was_released = true
     end
   end
   lease.lanes = lease.lanes - 1
