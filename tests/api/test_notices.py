@@ -140,6 +140,12 @@ def test_quantity_multiplies_the_charge_up_to_what_was_offered(service):
         assert sale.books() == (charged, 1)
 
 
+def test_viewer_cannot_add_a_multiplier_to_a_single_impression(service):
+    sale = Sale(service)
+    assert service.notify(sale.bid["burl"] + "&q=0.001", PRICE=1) == 204
+    assert sale.books() == (1, 1)
+
+
 def test_price_in_another_currency_is_converted(service):
     sale = Sale(service, cur=["EUR"])
     sale.notify("nurl", PRICE=0.4)

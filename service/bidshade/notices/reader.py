@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from bidshade.auction.currency import rate_table
 from bidshade.auction.labels import UNKNOWN
-from bidshade.auction.money import cost_nanos
+from bidshade.auction.money import ONE_IMPRESSION, cost_nanos
 from bidshade.config import Settings
 from bidshade.notices.callbacks.tally import TrafficByKind
 from bidshade.notices.counters import NoticeCounters
@@ -39,7 +39,9 @@ class NoticeReader:
         price = self._price(token, query.get("p", ""), self._seller(token).price_keys)
         if price is None:
             self._anomalies.add("no_price")
-        quantity = macros.read_quantity(query["q"]) if "q" in query else None
+        # A single impression is not delivered in part, so a multiplier in its notice is a viewer's edit.
+        has_quantity = "q" in query and token.quantity != ONE_IMPRESSION
+        quantity = macros.read_quantity(query["q"]) if has_quantity else None
         notice = self.win(token, now, kind, price=price, to_beat=to_beat, quantity=quantity)
         notice.is_from_markup = "ad" in query
         return notice
