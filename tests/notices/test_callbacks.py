@@ -6,12 +6,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bidshade.config import Settings
 from bidshade.notices.callbacks.billing import Billing
 from bidshade.notices.callbacks.delays import Delays, bucket_of
+from bidshade.notices.callbacks.health import CallbackHealth
+from bidshade.notices.callbacks.history import JoinHistory, NoticeHistory
 from bidshade.notices.callbacks.overlap import NoticeCounts, Overlap
 from bidshade.notices.callbacks.tally import Tally
 
-WINDOW = 120
+WINDOW, KIND = 120, "default/site/banner"
+
+
+def health_of(notices, joins=None):
+    return CallbackHealth(KIND, Settings(), notices, joins or JoinHistory(), now=9000)
 
 
 def measured(*batches):
@@ -90,7 +97,7 @@ def test_a_viewers_few_bills_do_not_make_an_exchange_bill():
     assert billing.is_seen
 
 
-@pytest.mark.parametrize(("next_billed", "since"), [(1001, 1000), (5000, 5000)], ids=["slow", "broken"])
+@pytest.mark.parametrize(("next_billed", "since"), [(1001, 1000 - WINDOW), (5000, 5000)], ids=["slow", "broken"])
 def test_wins_from_a_break_in_the_bills_are_left_out_of_refunds(next_billed, since):
     billing = Billing()
     billing.add(tally(1000, wins=100, bills=100), WINDOW)
@@ -98,3 +105,11 @@ def test_wins_from_a_break_in_the_bills_are_left_out_of_refunds(next_billed, sin
     billing.add(tally(5000, wins=100, bills=100, billed=next_billed), WINDOW)
     assert billing.since == since
     assert math.isclose(billing.through, next_billed)
+
+
+@pytest.mark.parametrize(("unbilled_wins", "is_refunded"), [(3, True), (100, False)])
+def test_wins_just_after_the_last_bill_are_refunded_unless_bills_have_stopped(unbilled_wins, is_refunded):
+    notices = NoticeHistory()
+    notices.billing.add(tally(1000, wins=100, bills=100), WINDOW)
+    notices.billing.add(tally(1060, wins=unbilled_wins), WINDOW)
+    assert (health_of(notices).release_rule(stored_through=9000).billed_through >= 1060) == is_refunded

@@ -18,9 +18,10 @@ class Billing(Struct, omit_defaults=True):
 
     wins: float = 0
     bills: float = 0
-    since: int = 0
+    since: float = 0
+    """Bills came without a break for the bids from here on."""
     through: int = 0
-    """Bills came without a break for the bids between these two."""
+    """The latest bid that was billed."""
     wins_without_bill: int = 0
     suspicious_at: int = 0
     """The bid by which so many wins had come without a bill that bills may have stopped."""
@@ -28,6 +29,10 @@ class Billing(Struct, omit_defaults=True):
     @property
     def is_seen(self) -> bool:
         return self.bills >= max(_LEAST_BILLS, _LEAST_BILLED_SHARE * self.wins)
+
+    def unbroken_through(self, window_seconds: float) -> float:
+        """A few wins after the latest billed one may not have run. Many mean that bills have stopped."""
+        return self.through if self.suspicious_at else self.through + window_seconds
 
     def add(self, tally: Tally, window_seconds: float) -> None:
         wins = tally.charge_delays.total()
@@ -45,10 +50,13 @@ class Billing(Struct, omit_defaults=True):
 
         # Slow bills start again with the bids that waited longest. Bills that were broken skip those.
         had_break = self.suspicious_at and tally.billed_from > self.suspicious_at + window_seconds
-        if had_break or not self.since:
+        with_unbilled_start = tally.billed_from - window_seconds  # The first few wins may not have run.
+        if had_break:
             self.since = tally.billed_from
+        elif not self.since:
+            self.since = with_unbilled_start
         elif not was_seen and not self.suspicious_at:
-            self.since = min(self.since, tally.billed_from)
+            self.since = min(self.since, with_unbilled_start)
         self.through = max(self.through, tally.billed_through)
         self.wins_without_bill = 0
         self.suspicious_at = 0

@@ -137,8 +137,8 @@ class CallbackHealth:
             billing, window = self.notices.billing, self.window_seconds
             rule.billed_through = stored_through + window + 1 - self.notices.bills.wait_seconds
             if self.exchange.billing == "auto":
-                rule.billed_from = billing.since - window
-                rule.billed_through = min(rule.billed_through, billing.through + window)
+                rule.billed_from = billing.since
+                rule.billed_through = min(rule.billed_through, billing.unbroken_through(window))
         return rule
 
 
