@@ -10,7 +10,7 @@ from bidshade.config import Settings
 from bidshade.notices.callbacks.billing import Billing
 from bidshade.notices.callbacks.delays import Delays, bucket_of
 from bidshade.notices.callbacks.health import CallbackHealth
-from bidshade.notices.callbacks.history import JoinHistory, NoticeHistory
+from bidshade.notices.callbacks.history import JoinHistory, NoticeHistory, SilentRun
 from bidshade.notices.callbacks.overlap import NoticeCounts, Overlap
 from bidshade.notices.callbacks.tally import Tally
 
@@ -113,3 +113,10 @@ def test_wins_just_after_the_last_bill_are_refunded_unless_bills_have_stopped(un
     notices.billing.add(tally(1000, wins=100, bills=100), WINDOW)
     notices.billing.add(tally(1060, wins=unbilled_wins), WINDOW)
     assert (health_of(notices).release_rule(stored_through=9000).billed_through >= 1060) == is_refunded
+
+
+@pytest.mark.parametrize(("losses_had_stopped", "in_outage"), [(False, True), (True, False)])
+def test_loss_notices_do_not_hide_that_wins_have_stopped(losses_had_stopped, in_outage):
+    silence = SilentRun(expected_wins=150, first=2000, last=2300)
+    joins = JoinHistory(since_win=silence, since_notice=silence if losses_had_stopped else SilentRun())
+    assert health_of(NoticeHistory(won_through=1990, heard=2400), joins).gets_only_probes == in_outage

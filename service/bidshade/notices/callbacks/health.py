@@ -72,11 +72,15 @@ class CallbackHealth:
 
     @property
     def unanswered(self) -> SilentRun:
+        """Loss notices can arrive while wins do not. They vouch only for a silence that they have ended."""
+        without_win = self.joins.since_win.after(self.notices.won_through)
+        if without_win.first > self.joins.resumed_by(self.notices.heard):
+            return without_win
         return self.joins.since_notice.after(self.notices.heard)
 
     @property
     def in_outage(self) -> bool:
-        """No notice of any sort has come, although many wins were expected."""
+        """Bids that were expected to win many times got no notice, and no other bid has won since."""
         return self.unanswered.expected_wins >= OUTAGE_WINS
 
     @property

@@ -103,6 +103,11 @@ class JoinHistory(Struct, omit_defaults=True):
     """When a notice last ended an outage. Bids before then teach nothing."""
     overlap: Overlap = field(default_factory=Overlap)
 
+    def resumed_by(self, heard: float) -> float:
+        """What `resumed` becomes, given when the last notice arrived."""
+        ends_outage = self.since_notice.expected_wins >= OUTAGE_WINS and self.since_notice.first <= heard
+        return heard if ends_outage else self.resumed
+
 
 History = TypeVar("History", NoticeHistory, JoinHistory)
 KEYS = {NoticeHistory: keys.NOTICE_HISTORIES, JoinHistory: keys.JOIN_HISTORIES}

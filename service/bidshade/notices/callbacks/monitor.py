@@ -124,7 +124,7 @@ class CallbackMonitor:
         probes = self.probes
         silent = {kind for kind, known in self.health.items() if known.gets_only_probes}
         for kind in silent - probes.silent_kinds:
-            _log.error("no notices arrive for %s, so only probes are bid; check public_url and the exchange", kind)
+            _log.error("no wins arrive for %s, so only probes are bid; check public_url and the exchange", kind)
         probes.silent_kinds = silent
         probes.kinds = {kind for kind, known in self.health.items() if known.gets_probes}
         probes.permits = {kind: cost for kind, cost in probes.permits.items() if kind in probes.kinds}

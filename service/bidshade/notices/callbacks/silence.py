@@ -60,9 +60,7 @@ async def report_silence(store: Store, decisions: pl.DataFrame, kinds: HealthByK
         def extended(run: SilentRun, column: str, sign_of_life: float) -> SilentRun:
             return run.after(sign_of_life).followed_by(_run_after(silent, column, sign_of_life))
 
-        if joins.since_notice.expected_wins >= OUTAGE_WINS and joins.since_notice.first <= notices.heard:
-            joins.resumed = notices.heard
-        joins.resumed = min(joins.resumed, kinds[kind].now)
+        joins.resumed = min(joins.resumed_by(notices.heard), kinds[kind].now)
         joins.since_notice = extended(joins.since_notice, "time", notices.heard)
         joins.since_win = extended(joins.since_win, "closes", notices.won_through)
         joins.since_win_without_probe = extended(
