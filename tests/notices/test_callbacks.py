@@ -11,6 +11,7 @@ from bidshade.notices.callbacks.billing import Billing
 from bidshade.notices.callbacks.delays import Delays, bucket_of
 from bidshade.notices.callbacks.health import CallbackHealth
 from bidshade.notices.callbacks.history import JoinHistory, NoticeHistory, SilentRun
+from bidshade.notices.callbacks.monitor import CallbackMonitor
 from bidshade.notices.callbacks.overlap import NoticeCounts, Overlap
 from bidshade.notices.callbacks.tally import Tally
 
@@ -120,3 +121,10 @@ def test_loss_notices_do_not_hide_that_wins_have_stopped(losses_had_stopped, in_
     silence = SilentRun(expected_wins=150, first=2000, last=2300)
     joins = JoinHistory(since_win=silence, since_notice=silence if losses_had_stopped else SilentRun())
     assert health_of(NoticeHistory(won_through=1990, heard=2400), joins).gets_only_probes == in_outage
+
+
+def test_probe_that_was_asked_for_before_redis_lost_its_histories_is_still_reported(store):
+    monitor = CallbackMonitor(Settings())
+    monitor.probes.wanted[KIND] = 4000
+    store(lambda emptied: monitor.report(emptied, now=9000))
+    assert monitor.probes.permits == {KIND: 4000}

@@ -104,7 +104,9 @@ class CallbackMonitor:
                 self.probes.permits[kind] = permits[kind]
 
     def _silent_seconds(self, kind: str, now: float) -> float:
-        known = self.health[kind]
+        known = self.health.get(kind)
+        if known is None:
+            return 0  # Redis has lost its history since the probe was asked for.
         silent_since = known.joins.since_win.after(known.notices.won_through).first
         return now - silent_since if silent_since else 0
 
