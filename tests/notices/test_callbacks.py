@@ -61,6 +61,7 @@ def overlap_of(*, lost, shown=1.0, sends=("win", "bill")):
             clicks[win or bill] += ran and "click" in sends and chance.random() < 0.2
             truth.update(charged=win or bill, unseen=ran and not (win or bill))
         overlap.add(counts, clicks.total(), clicks[False])
+        overlap.add_latest(counts, late_losses=0)
         estimates.append(overlap.estimate().unseen_per_charge)
     return sum(estimates) / len(estimates), truth["unseen"] / truth["charged"]
 

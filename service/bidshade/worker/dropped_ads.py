@@ -12,6 +12,7 @@ from bidshade.store.connection import Store
 from bidshade.store.events import Mode, Verdict
 
 _AD_COLUMNS = ("exchange", "campaign", "creative")
+_AD = pl.concat_str(_AD_COLUMNS, separator=" ")
 _IS_ANSWERED = pl.col("verdict").is_in([Verdict.OUTBID, Verdict.WON, Verdict.BILLED]).fill_null(False)
 _IS_PROBE = pl.col("mode") == Mode.PROBE
 
@@ -53,21 +54,28 @@ def _summarize(decisions: pl.DataFrame) -> tuple[dict[AdOnExchange, JoinedBids],
 
 
 def _is_withheld(histories: dict[AdNames, AdHistory], round_seconds: float) -> pl.Expr:
-    ad = pl.concat_str(_AD_COLUMNS, separator=" ")
     dropped = [" ".join(names) for names, history in histories.items() if history.is_dropped]
     until = {" ".join(names): float(history.withheld_until(round_seconds)) for names, history in histories.items()}
-    on_trial = pl.col("time") < ad.replace_strict(until, default=0.0, return_dtype=pl.Float64)
-    return pl.col("is_ours") & (ad.is_in(dropped) | (on_trial & pl.col("had_alternative")))
+    on_trial = pl.col("time") < _AD.replace_strict(until, default=0.0, return_dtype=pl.Float64)
+    return pl.col("is_ours") & (_AD.is_in(dropped) | (on_trial & pl.col("had_alternative")))
 
 
 async def judge(store: Store, decisions: pl.DataFrame, now: float, round_seconds: float) -> pl.DataFrame:
-    """Adds `dropped`: the exchange drops the bid's ad, or is being tested for it."""
+    """Adds two columns about the bid's ad.
+
+    `dropped`: the exchange drops it, or is being tested for that. `suspected`: it was short of wins before this join.
+    """
     # A deal at a fixed price is no auction, so the model expects nothing of it.
     joined, names = _summarize(decisions.filter(pl.col("is_ours") & ~pl.col("in_gap") & (pl.col("mode") != Mode.FIXED)))
     held_back: dict[AdNames, AdHistory] = {}
+    suspects: list[str] = []
     if joined:
         stored = await backoffs.read_histories(store, joined.keys())
+        suspects = [" ".join(its_names) for ad, its_names in names.items() if stored[ad].log_odds > 0]
         histories = {ad: history.after(joined[ad], now, round_seconds) for ad, history in stored.items()}
         await backoffs.write_histories(store, histories)
         held_back = {names[ad]: known for ad, known in histories.items() if known and known.doubted_at and ad in names}
-    return decisions.with_columns(dropped=_is_withheld(held_back, round_seconds) if held_back else pl.lit(False))
+    return decisions.with_columns(
+        dropped=_is_withheld(held_back, round_seconds) if held_back else pl.lit(False),
+        suspected=_AD.is_in(suspects) if suspects else pl.lit(False),
+    )

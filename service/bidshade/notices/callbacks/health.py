@@ -14,6 +14,7 @@ from bidshade.openrtb import tokens
 from bidshade.store.connection import Command, Store
 
 _MEASURED_WINS = 30
+_MEASURED_LOSSES = 10
 _MEASURED_WINDOWS = 5
 _DOUBT_WINDOWS = 20
 """Silence that is in doubt holds its money for this many windows."""
@@ -58,10 +59,18 @@ class CallbackHealth:
         return notices.charges.count >= _MEASURED_WINS and self.now >= notices.first_bid + to_watch
 
     @property
+    def loss_wait_seconds(self) -> float:
+        """A loss notice that is not waited for looks like a lost one. 0 where losses are not sent, or no longer."""
+        losses = self.notices.losses
+        patience = losses.wait_seconds + _MEASURED_WINDOWS * self.window_seconds
+        have_stopped = self.notices.won_through > losses.updated + patience
+        return 0 if have_stopped or losses.count < _MEASURED_LOSSES else losses.wait_seconds
+
+    @property
     def wait_seconds(self) -> float:
         """From a bid until its notice can no longer be expected."""
         promised = 0 if self.is_measured else self.notices.promised_seconds
-        longest = max(self.notices.charges.wait_seconds, promised)
+        longest = max(self.notices.charges.wait_seconds, self.loss_wait_seconds, promised)
         return max(self.window_seconds, min(longest, _LONGEST_WAIT_SECONDS))
 
     @property

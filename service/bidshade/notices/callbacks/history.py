@@ -33,6 +33,7 @@ class NoticeHistory(Struct, omit_defaults=True):
     expected_since_win: float = 0
     charges: Delays = field(default_factory=Delays)
     bills: Delays = field(default_factory=Delays)
+    losses: Delays = field(default_factory=Delays)
     billing: Billing = field(default_factory=Billing)
     probes: ProbeRation = field(default_factory=ProbeRation)
 
@@ -59,6 +60,7 @@ class NoticeHistory(Struct, omit_defaults=True):
 
         self.charges.add(tally.charge_delays, now, window_seconds)
         self.bills.add(tally.bill_delays, now, window_seconds)
+        self.losses.add(tally.loss_delays, now, window_seconds)
         self.billing.add(tally, window_seconds)
 
     def _forget_the_future(self, now: float, window_seconds: float) -> None:

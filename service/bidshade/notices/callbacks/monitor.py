@@ -17,7 +17,7 @@ from bidshade.notices.callbacks.probes import Probes
 from bidshade.notices.callbacks.tally import Tally, Traffic, TrafficByKind
 from bidshade.notices.callbacks.upgrade import upgrade_from_format_1
 from bidshade.store.connection import Store
-from bidshade.store.events import Notice, NoticeKind
+from bidshade.store.events import Notice, NoticeKind, Verdict
 from bidshade.store.fleet import NoticeGap
 
 _log = logging.getLogger(__name__)
@@ -44,10 +44,14 @@ class CallbackMonitor:
         assert posting
         tally = self.traffic[posting.traffic].tally
         tally.heard = max(tally.heard, notice.received)
-        if posting.kind == NoticeKind.LOSS or result == Posted.REPEATED:
+        if result == Posted.REPEATED:
             return
 
         bucket = self._delay_bucket(posting.traffic, notice)
+        if posting.kind == NoticeKind.LOSS:
+            if bucket is not None and notice.outcome.verdict == Verdict.OUTBID:
+                tally.loss_delays[bucket] += 1
+            return
         if result == Posted.FIRST:
             tally.won_through = max(tally.won_through, notice.closes)
             if not notice.is_for_probe:

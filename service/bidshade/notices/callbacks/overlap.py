@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 from msgspec import Struct, field, structs
 
+_LATEST_WINS = 30
 _RECENT_WINS = 200
 _LASTING_WINS = 5000
 _REMEMBERED_CLICKS = 500
@@ -52,6 +53,11 @@ class Overlap(Struct, omit_defaults=True):
     """For how many are lost now."""
     lasting: NoticeCounts = field(default_factory=NoticeCounts)
     """For which signals the exchange sends."""
+    latest: NoticeCounts = field(default_factory=NoticeCounts)
+    """For the pair with losses, of ads that are not suspected of being dropped.
+
+    That estimate stands for whole impressions, so its lag after a change is paid in full, while its noise averages out.
+    """
     clicks: float = 0
     silent_clicks: float = 0
     """On bids that got no other notice."""
@@ -63,13 +69,18 @@ class Overlap(Struct, omit_defaults=True):
         self.clicks = self.clicks * kept_share + clicks
         self.silent_clicks = self.silent_clicks * kept_share + silent_clicks
 
+    def add_latest(self, counts: NoticeCounts, late_losses: int) -> None:
+        """The bids of `late_losses` were counted as silent in an earlier join."""
+        self.latest = self.latest.blend(counts, _LATEST_WINS)
+        self.latest.silent = max(0, self.latest.silent - late_losses)
+
     def estimate(self) -> LostNotices:
         """From the best pair of signals that exists."""
-        recent, lasting = self.recent, self.lasting
+        latest, recent, lasting = self.latest, self.recent, self.lasting
         if lasting.both >= _LEAST_OVERLAP and recent.both >= 1:
             return self._from_bills()
-        if lasting.losses >= _LEAST_OVERLAP and recent.losses >= _LEAST_LOSSES_PER_SILENT_BID * recent.silent:
-            return _from_silent_share(recent.silent / max(1, recent.silent + recent.losses + recent.charges))
+        if lasting.losses >= _LEAST_OVERLAP and latest.losses >= _LEAST_LOSSES_PER_SILENT_BID * latest.silent:
+            return _from_silent_share(latest.silent / max(1, latest.silent + latest.losses + latest.charges))
         if self.clicks >= _LEAST_OVERLAP:
             return self._from_clicks()
         return LostNotices()

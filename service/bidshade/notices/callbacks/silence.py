@@ -1,7 +1,8 @@
 """The worker's side of the callback rule: it reports the joined bids, and marks those that cannot be believed."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import polars as pl
 
@@ -10,7 +11,7 @@ from bidshade.notices.callbacks.health import CallbackHealth
 from bidshade.notices.callbacks.history import OUTAGE_SECONDS, OUTAGE_WINS, JoinHistory, SilentRun
 from bidshade.notices.callbacks.overlap import NoticeCounts
 from bidshade.store.connection import Store
-from bidshade.store.events import Verdict
+from bidshade.store.events import Outcome, Verdict
 
 HealthByKind = Mapping[str, CallbackHealth]
 
@@ -26,6 +27,7 @@ _COUNTS = {
     "clicks": (pl.col("link_followed") & ~_VERDICT.is_in([Verdict.OUTBID, Verdict.VOID]).fill_null(False)).sum(),
     "silent_clicks": (pl.col("link_followed") & _VERDICT.is_null()).sum(),
 }
+_NO_BIDS = dict.fromkeys(_COUNTS, 0)
 
 
 async def _update(
@@ -93,16 +95,30 @@ def mark_unheard(decisions: pl.DataFrame, kinds: HealthByKind) -> pl.DataFrame:
     )
 
 
-async def report_overlap(store: Store, decisions: pl.DataFrame) -> None:
+def _count_by_kind(decisions: pl.DataFrame) -> dict[str, dict[str, int]]:
+    return decisions.group_by("kind").agg(**_COUNTS).rows_by_key("kind", named=True, unique=True)
+
+
+def _notice_counts(row: Mapping[str, int]) -> NoticeCounts:
+    return NoticeCounts(
+        wins=row["wins"], bills=row["bills"], both=row["both"], losses=row["losses"], silent=row["silent"]
+    )
+
+
+async def report_overlap(store: Store, decisions: pl.DataFrame, strays: Sequence[Outcome]) -> None:
     """Count the notices of labelled decisions. In an outage all are missing, which is no estimate of the usual loss."""
-    counted = decisions.filter(pl.col("is_ours") & ~pl.col("in_outage")).group_by("kind").agg(**_COUNTS)
-    rows = counted.rows_by_key("kind", named=True, unique=True)
+    counted = decisions.filter(pl.col("is_ours") & ~pl.col("in_outage"))
+    of_all_ads = _count_by_kind(counted)
+    of_unsuspected_ads = _count_by_kind(counted.filter(~pl.col("suspected")))
+    late_losses = Counter(stray.traffic for stray in strays if _is_late_loss(stray))
 
     def change(kind: str, joins: JoinHistory) -> None:
-        row = rows[kind]
-        counts = NoticeCounts(
-            wins=row["wins"], bills=row["bills"], both=row["both"], losses=row["losses"], silent=row["silent"]
-        )
-        joins.overlap.add(counts, row["clicks"], row["silent_clicks"])
+        row = of_all_ads.get(kind, _NO_BIDS)
+        joins.overlap.add(_notice_counts(row), row["clicks"], row["silent_clicks"])
+        joins.overlap.add_latest(_notice_counts(of_unsuspected_ads.get(kind, _NO_BIDS)), late_losses[kind])
 
-    await _update(store, rows.keys(), change)
+    await _update(store, sorted(of_all_ads.keys() | late_losses.keys()), change)
+
+
+def _is_late_loss(outcome: Outcome) -> bool:
+    return outcome.verdict == Verdict.OUTBID and outcome.late and outcome.first and outcome.traffic != ""

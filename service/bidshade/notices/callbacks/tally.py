@@ -17,6 +17,8 @@ class Tally:
     charge_delays: Counter[int] = field(default_factory=Counter)
     """Of the first win or billing notice for each bid."""
     bill_delays: Counter[int] = field(default_factory=Counter)
+    loss_delays: Counter[int] = field(default_factory=Counter)
+    """Of the notices that a bid was outbid."""
     won_through: int = 0
     won_without_probe_through: int = 0
     exchange_bills: int = 0
