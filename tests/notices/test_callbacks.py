@@ -109,6 +109,14 @@ def test_wins_from_a_break_in_the_bills_are_left_out_of_refunds(next_billed, sin
     assert math.isclose(billing.through, next_billed)
 
 
+def test_wins_from_before_an_exchange_began_to_bill_are_left_out_of_refunds():
+    billing = Billing()
+    billing.add(tally(1000, wins=100), WINDOW)
+    billing.add(tally(5000, wins=1, bills=1), WINDOW)
+    billing.add(tally(5001, wins=1, bills=1), WINDOW)
+    assert billing.since == 5000
+
+
 @pytest.mark.parametrize(("unbilled_wins", "is_refunded"), [(3, True), (100, False)])
 def test_wins_just_after_the_last_bill_are_refunded_unless_bills_have_stopped(unbilled_wins, is_refunded):
     notices = NoticeHistory()

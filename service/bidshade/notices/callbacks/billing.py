@@ -50,13 +50,12 @@ class Billing(Struct, omit_defaults=True):
 
         # Slow bills start again with the bids that waited longest. Bills that were broken skip those.
         had_break = self.suspicious_at and tally.billed_from > self.suspicious_at + window_seconds
-        with_unbilled_start = tally.billed_from - window_seconds  # The first few wins may not have run.
         if had_break:
             self.since = tally.billed_from
         elif not self.since:
-            self.since = with_unbilled_start
+            self.since = tally.billed_from - window_seconds  # The first few wins may not have run.
         elif not was_seen and not self.suspicious_at:
-            self.since = min(self.since, with_unbilled_start)
+            self.since = min(self.since, tally.billed_from)
         self.through = max(self.through, tally.billed_through)
         self.wins_without_bill = 0
         self.suspicious_at = 0
