@@ -12,7 +12,7 @@ from bidshade.store import archive, events
 from bidshade.store.events import Mode, Outcome, Record, Verdict
 from bidshade.store.fleet import NoticeGap
 from bidshade.store.streams import Due, EventBatch
-from bidshade.worker import archive_rows, join, labels, parking, totals, training_batches
+from bidshade.worker import archive_rows, dropped_ads, join, labels, parking, totals, training_batches
 
 KIND, START = "x/site/banner", 1_800_000_000
 
@@ -163,3 +163,15 @@ def test_late_outcomes_correct_the_archive_and_the_learner(tmp_path):
     batch = taught(decisions, strays)
     assert set(batch.corrections[0].tolist()) & set(batch.rows.ids.tolist()) == {1}
     assert batch.rows.high.tolist() == [400, 91, UNBOUNDED]
+
+
+@pytest.mark.parametrize(("last_mode", "is_dropped"), [(Mode.SHADE, True), (Mode.PROBE, False)])
+def test_ad_is_not_blamed_for_a_callback_outage_of_its_traffic(store, last_mode, is_dropped):
+    def judge(time, bids, mode):
+        records = [record(number, time, mode) for number in range(1, bids + 1)] + [record(0, time, creative="other")]
+        decisions = matched(records, [outcome(Verdict.WON, number=0)]).decisions.with_columns(in_gap=False)
+        return store(lambda redis: dropped_ads.judge(redis, decisions, START + time, round_seconds=60))
+
+    judge(0, 100, Mode.SHADE)
+    judge(30, 2000, Mode.SHADE)
+    assert judge(900, 1, last_mode)["dropped"].any() == is_dropped

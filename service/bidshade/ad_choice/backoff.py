@@ -38,6 +38,7 @@ class JoinedBids:
 
     first_time: float
     bids: int = 0
+    """Probes apart."""
     answers: int = 0
     expected_wins: float = 0
     others_answers: int = 0
@@ -91,7 +92,8 @@ class AdHistory(Struct, omit_defaults=True):
             return None
 
         self.unanswered_bids = 0 if joined.answers else self.unanswered_bids + joined.bids
-        has_had_time = joined.first_time > self.doubted_at + _HOPELESS_ROUNDS * round_seconds
+        # Traffic that gets only probes has a callback outage, which is not the ad's fault.
+        has_had_time = joined.bids > 0 and joined.first_time > self.doubted_at + _HOPELESS_ROUNDS * round_seconds
         is_hopeless = has_had_time and self.unanswered_bids >= _HOPELESS_BIDS and joined.others_answers > 0
         if is_hopeless or self.trial_log_odds >= _TRIAL_LOST_LOG_ODDS:
             self.is_dropped = True

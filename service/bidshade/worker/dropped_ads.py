@@ -21,7 +21,7 @@ AdNames = tuple[str, str, str]
 
 def _summarize(decisions: pl.DataFrame) -> tuple[dict[AdOnExchange, JoinedBids], dict[AdOnExchange, AdNames]]:
     groups = decisions.group_by(*_AD_COLUMNS, "stand_in_for", maintain_order=True).agg(
-        bids=pl.len(),
+        bids=(~_IS_PROBE).sum(),
         answers=_IS_ANSWERED.sum(),
         expected_wins=pl.col("win_probability").sum(),
         # A probe bids far more than the ad that it stands in for would have.
