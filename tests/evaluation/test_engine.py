@@ -36,6 +36,16 @@ def test_realized_cost_is_the_surplus_that_exploring_gave_up():
     assert exploring.realized_cost == total("bs").surplus - exploring.surplus != 0
 
 
+def test_delayed_labels_change_the_bids_that_many_rounds_later():
+    def spend_by_round(label_delay):
+        run = Run(Learning(strategy="bs"), "cold", rounds=4, step_micros=STEP, label_delay=label_delay)
+        return [figures.spend for figures in replay(None, auctions(1200), run).rounds]
+
+    never_learned, delayed = spend_by_round(4), spend_by_round(2)
+    assert delayed[:3] == never_learned[:3]
+    assert delayed[3] != never_learned[3]
+
+
 def test_the_budget_lasts_the_round():
     result = replay(auctions(1000), auctions(6000, 1), Run(Learning(strategy="cebe"), rounds=2, step_micros=STEP))
     assert all(figures.expected_cost > 0.85 * figures.budget for figures in result.rounds)

@@ -59,6 +59,9 @@ def replay(
         str, _choice("--plan", Planning, "From the last round, or looking ahead as in the paper.")
     ] = "live",
     rounds: Annotated[int, typer.Option(min=1, metavar="N", help="The model is updated after each.")] = Run().rounds,
+    label_delay: Annotated[
+        int, typer.Option(min=0, metavar="ROUNDS", help="How many rounds later a round's outcomes are learned.")
+    ] = 0,
     seeds: Annotated[int, typer.Option(min=1, metavar="N", help="How many times each run is repeated.")] = 3,
     exploration_share: Annotated[
         float, typer.Option(metavar="SHARE", help="A round's budget, as a share of its expected surplus.")
@@ -95,6 +98,7 @@ def replay(
         feedbacks=feedback or (),
         can_pretrain=bool(pretrain) or simulate or split is not None,
         rounds=rounds,
+        label_delay=label_delay,
         plan=plan,
         distribution=distribution.lower(),
         exploration_share=exploration_share,

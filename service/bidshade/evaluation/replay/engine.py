@@ -1,5 +1,6 @@
 """Replay: the service's own price and record stages, trainer and planner, run over a log."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -20,7 +21,7 @@ from bidshade.shading.decision import Decisions
 from bidshade.shading.exploration.allowance import Allowance
 from bidshade.shading.inference import CHUNK, chunks
 from bidshade.shading.policy import Policy
-from bidshade.shading.rows import Auctions
+from bidshade.shading.rows import Auctions, Rows
 from bidshade.training.memory import sample
 
 GRANTS_PER_ROUND = 40
@@ -58,6 +59,7 @@ def replay(
     figures_by_round = []
     calibration = Calibration.empty()
     rejected_models = 0
+    waiting: deque[Rows] = deque()
     for number, auctions in enumerate(_equal_rounds(evaluate, run.rounds), start=1):
         # A decision draws its randomness from its id, so each seed needs ids of its own.
         auctions.ids = random.integers(0, 2**64, len(auctions), np.uint64)
@@ -68,9 +70,10 @@ def replay(
         figures_by_round.append(scoring.round_figures(policy, auctions, bids.decisions, bids.budget_nanos))
         calibration += scoring.calibration(auctions, bids.decisions)
 
+        waiting.append(outcomes(auctions, bids.decisions.price, run.feedback))
         # No round would use a model trained after the last one.
-        if number < run.rounds:
-            learned = learner.step(outcomes(auctions, bids.decisions.price, run.feedback))
+        if len(waiting) > run.label_delay and number < run.rounds:
+            learned = learner.step(waiting.popleft())
             policy = Policy.load(learned.model, learned.plan)
             if learned.rejected:
                 rejected_models += 1

@@ -33,6 +33,8 @@ class Run:
     rounds: int = 12
     plan: Planning = "live"
     step_micros: int = MICROS
+    label_delay: int = 0
+    """How many more rounds are bid before a round's outcomes are learned. The service waits for its notices."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -42,12 +42,15 @@ def runs_of(
     feedbacks: Sequence[str],
     can_pretrain: bool,
     rounds: int,
+    label_delay: int,
     plan: str,
     distribution: str | None,
     exploration_share: float | None,
     exploration_budget: float | None,
 ) -> list[Run]:
     """Every distinct combination. What is left out is the service's default, and `default` is compared with `bs`."""
+    if label_delay < 0:
+        raise InputError(f"the label delay must be 0 or more rounds, not {label_delay}")
     models = models or [Learning().model]
     strategies = strategies or ["default", "bs"]
     starts = starts or ["uniform" if can_pretrain else "cold"]
@@ -67,6 +70,7 @@ def runs_of(
             start=_parse_choice("start", start, Start),
             feedback=_parse_choice("feedback", feedback, Feedback),
             rounds=rounds,
+            label_delay=label_delay,
             plan=_parse_choice("plan", plan, Planning),
         )
         if run not in runs:

@@ -84,6 +84,7 @@ def record(study: Study, run: Run) -> dict[str, Any]:
         "tuned_factor_surplus_pct": study.tuned_factor.total.surplus_pct,
         "tuned_on": "pretrain" if study.pretrain else "evaluate",
         "plan": run.plan,
+        "label_delay": run.label_delay,
         "rounds": run.rounds,
         "seeds": study.seeds,
         "auctions": len(study.evaluate),
