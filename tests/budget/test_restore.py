@@ -8,7 +8,7 @@ import time
 import pytest
 
 from bidshade.budget import loss
-from bidshade.budget.memory import Memory
+from bidshade.budget.memory import DiskMemory
 from bidshade.budget.restore import journalled_notices, restore
 from bidshade.budget.watch import LedgerWatch
 from bidshade.budget.witness import LedgerLostError, Trust
@@ -53,7 +53,7 @@ def host_of(books):
 
 def restore_host(books):
     folder = books.witness.folder
-    memory, notices = Memory.of(folder), journalled_notices(folder)
+    memory, notices = DiskMemory.of(folder), journalled_notices(folder)
     books.witness.trust = Trust.TRUSTED
     return books.store(lambda store: restore(store, host_of(books), memory, notices, time.time()))
 

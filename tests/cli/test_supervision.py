@@ -5,12 +5,12 @@ import signal
 from datetime import datetime
 from pathlib import Path
 
-from bidshade.cli.supervision import Backoff
+from bidshade.cli.supervision import RestartDelay
 from tests.deployment import campaign_toml, wait_for
 
 
 def test_delays_double_to_a_limit_and_a_healthy_run_resets_them():
-    backoff = Backoff()
+    backoff = RestartDelay()
     assert [backoff.delay_after(run_seconds=1) for _ in range(9)] == [0, 0.5, 1, 2, 4, 8, 16, 30, 30]
     assert [backoff.delay_after(run_seconds) for run_seconds in (30, 1, 1)] == [0, 0.5, 1]
 

@@ -78,6 +78,10 @@ def _rounded_down(price):
     return f"{math.floor(price):.2f}"
 
 
+def _prompt_or_very_late(random):
+    return random.choice((0, 25 * MINUTE))
+
+
 WRONG_PRICE = partial(budget_holds, budget=0.3, hours=0.25, most=100)
 LATE = partial(budget_holds, budget=1.0)
 LOST = partial(budget_holds, budget=5.0, hours=0.5, auctions_a_second=10)
@@ -105,6 +109,7 @@ CASES = [
         for name, delay in DELAYS.items()
     ),
     Case("late-with-losses", partial(LATE, hours=0.3, notices=Notices(win_delay=fixed(300), loss_delay=PROMPT))),
+    Case("late-by-half", partial(LATE, hours=3, imp={"exp": 1800}, notices=Notices(win_delay=_prompt_or_very_late))),
     Case("late-midway", partial(LATE, hours=0.75, events=slowing_down(fixed(5 * MINUTE)))),
     Case("late-midway-long-tailed", partial(LATE, hours=2, events=slowing_down(long_tailed(5 * MINUTE)))),
     Case(

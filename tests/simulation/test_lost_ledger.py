@@ -1,6 +1,6 @@
 import pytest
 
-from bidshade.budget.memory import Memory
+from bidshade.budget.memory import DiskMemory
 from bidshade.budget.restore import journalled_notices, restore
 from bidshade.store.journal import JournalFolder
 from tests.deployment import campaign_toml
@@ -20,7 +20,9 @@ async def flush(simulation):
 async def restore_ledger(simulation):
     service = simulation.service
     folder = JournalFolder(service.data_dir)
-    await restore(service.store, service.data_dir, Memory.of(folder), journalled_notices(folder), service.clock.time())
+    await restore(
+        service.store, service.data_dir, DiskMemory.of(folder), journalled_notices(folder), service.clock.time()
+    )
 
 
 def test_budget_holds_through_a_flush_and_a_restore(tmp_path):

@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from bidshade.budget.days import calendar_day
-from bidshade.budget.memory import Memory
+from bidshade.budget.memory import DiskMemory
 from bidshade.budget.shares import LedgerCopy, Share
 from bidshade.campaigns.campaign import Configuration, stable_key
 from bidshade.store import archive
@@ -30,7 +30,7 @@ class ArchivedSpend:
         # Each archive is one share of the ledger, so those of several hosts add up, and none counts twice.
         self._writer = f"archive/{min(folder.glob(archive.DECISION_FILES)).stem}"
 
-    def memory(self) -> Memory:
+    def memory(self) -> DiskMemory:
         """A campaign that is not in the configuration has no known time zone. Its last 24 hours count as today."""
         days = {campaign.id: calendar_day(campaign, self._now) for campaign in self._settings.campaigns}
         day_starts = {name: day.start for name, day in days.items()}
@@ -40,7 +40,7 @@ class ArchivedSpend:
             wins=pl.len(),
             spent_today=pl.col("nanos").filter(pl.col("time").dt.epoch("s") >= day_start).sum(),
         )
-        memory = Memory()
+        memory = DiskMemory()
         for name, spent, wins, spent_today in sums.collect().iter_rows():
             day_number = days[name].number if name in days else int(self._now // 86400)
             share = Share(revision=wins, sums={"spent": spent, "wins": wins, f"spent:{day_number}": spent_today})

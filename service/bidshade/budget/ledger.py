@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from bidshade.budget.days import CalendarDay
 from bidshade.budget.release import ReleaseRules
-from bidshade.budget.witness import Claim, Receipt, Witness
+from bidshade.budget.witness import Claim, ShareReceipt, Witness
 from bidshade.openrtb.tokens import BIDS_A_LEASE
 from bidshade.store import keys
 from bidshade.store.connection import Command, Script, Store, all_succeeded
@@ -132,7 +132,7 @@ async def _send(store: Store, witness: Witness, calls: Sequence[Call], postings:
     for call, reply in zip(calls, await store.attempt([call.command for call in calls]), strict=True):
         if isinstance(reply, list):
             results.append(reply[0])
-            receipts.append(Receipt(call.campaign, *reply[1:]))
+            receipts.append(ShareReceipt(call.campaign, *reply[1:]))
         else:
             results.append(reply or witness.refused())
     answered = {receipt.campaign for receipt in receipts}

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from bidshade.budget import shares
-from bidshade.budget.memory import Memory
+from bidshade.budget.memory import DiskMemory
 from bidshade.budget.shares import StoredLedger
 from bidshade.store import edits, identity, keys
 from bidshade.store.batches import batched
@@ -29,7 +29,7 @@ async def stop_awaiting(store: Store, writers: Collection[str]) -> None:
         await store.one(("SREM", keys.AWAITED_WRITERS, *writers))
 
 
-async def stamps_unless_older(store: Store, memory: Memory) -> dict[str, int] | None:
+async def stamps_unless_older(store: Store, memory: DiskMemory) -> dict[str, int] | None:
     # Taken first: what this process learns while it waits for Redis may rightly be newer than the reply.
     remembered = dict(memory.edits)
     stamps = await edits.read_stamps(store)
@@ -38,7 +38,7 @@ async def stamps_unless_older(store: Store, memory: Memory) -> dict[str, int] | 
 
 
 async def ledgers_unless_older(
-    store: Store, memory: Memory, campaigns: Collection[int], now: float
+    store: Store, memory: DiskMemory, campaigns: Collection[int], now: float
 ) -> dict[int, StoredLedger] | None:
     remembered = {campaign: memory.ledger(campaign) for campaign in campaigns}  # Taken first, as above.
     stored = await shares.read(store, campaigns, now)
@@ -61,7 +61,7 @@ async def is_lost_without_journal(store: Store, data_dir: Path) -> bool:
     return not await identity.holds_secrets(store, data_dir)
 
 
-async def is_lost(store: Store, data_dir: Path, memory: Memory, now: float) -> bool:
+async def is_lost(store: Store, data_dir: Path, memory: DiskMemory, now: float) -> bool:
     """It only reads."""
     if await is_lost_without_journal(store, data_dir) or await stamps_unless_older(store, memory) is None:
         return True
@@ -73,4 +73,4 @@ async def is_lost(store: Store, data_dir: Path, memory: Memory, now: float) -> b
 
 async def is_lost_to_folder(store: Store, data_dir: Path, now: float) -> bool:
     """For a command, which has no memory of its own."""
-    return await is_lost(store, data_dir, Memory.of(JournalFolder(data_dir)), now)
+    return await is_lost(store, data_dir, DiskMemory.of(JournalFolder(data_dir)), now)

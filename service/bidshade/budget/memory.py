@@ -33,7 +33,7 @@ decode_entry = msgpack.Decoder(Entry).decode
 
 
 @dataclass
-class Memory:
+class DiskMemory:
     ledgers: dict[int, LedgerCopy] = field(default_factory=dict)
     edits: dict[str, Edit] = field(default_factory=dict)
     ids: dict[int, str] = field(default_factory=dict)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec import Struct, msgpack
 
 from bidshade.budget import ledger, loss, shares
-from bidshade.budget.memory import Memory, Refund, decode_entry
+from bidshade.budget.memory import DiskMemory, Refund, decode_entry
 from bidshade.budget.shares import Base, LedgerCopy, StoredLedger
 from bidshade.openrtb.tokens import BIDS_A_LEASE
 from bidshade.store import campaigns, edits, identity, keys, landing_pages
@@ -48,7 +48,7 @@ class _Hold(Struct, kw_only=True):
 
 
 async def restore(
-    store: Store, data_dir: Path, memory: Memory, notices: Iterable[Posting | Refund], now: float
+    store: Store, data_dir: Path, memory: DiskMemory, notices: Iterable[Posting | Refund], now: float
 ) -> Restored:
     own_writers = JournalFolder(data_dir).writers()
     await loss.await_writers(store, own_writers)  # Nobody bids on a ledger that is half restored.

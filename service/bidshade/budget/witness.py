@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec import Struct, msgpack
 from redis.exceptions import RedisError
 
-from bidshade.budget.memory import Entry, Memory, Refund
+from bidshade.budget.memory import DiskMemory, Entry, Refund
 from bidshade.budget.shares import LedgerCopy, decode_share
 from bidshade.clock import Clock
 from bidshade.store.events import Posting
@@ -42,7 +42,7 @@ class Claim(Struct, kw_only=True, gc=False):
     wait_seconds: int
 
 
-class Receipt(NamedTuple):
+class ShareReceipt(NamedTuple):
     campaign: int
     packed_share: bytes
     """Empty if the writer has none."""
@@ -59,7 +59,7 @@ class Witness:
         self._clock = clock
         self._tidied = -inf
         self.journal = Journal(self.folder)
-        self.memory = Memory.of(self.folder)
+        self.memory = DiskMemory.of(self.folder)
 
     @property
     def is_trusted(self) -> bool:
@@ -92,7 +92,7 @@ class Witness:
             wait_seconds=self.wait_seconds,
         )
 
-    def note_receipts(self, receipts: Sequence[Receipt], postings: Sequence[Posting] = ()) -> None:
+    def note_receipts(self, receipts: Sequence[ShareReceipt], postings: Sequence[Posting] = ()) -> None:
         writer = self.journal.writer
         entry = Entry(postings=list(postings))
         keep_until = max((posting.forget_at for posting in postings), default=0)
@@ -123,4 +123,4 @@ class Witness:
         journal = Journal(self.folder)
         self.journal.close()
         self.journal = journal
-        self.memory = Memory.of(self.folder)
+        self.memory = DiskMemory.of(self.folder)

@@ -9,7 +9,7 @@ import typer
 
 from bidshade.auction.money import to_units
 from bidshade.budget import loss
-from bidshade.budget.memory import Memory, Refund
+from bidshade.budget.memory import DiskMemory, Refund
 from bidshade.budget.restore import Restored, journalled_notices
 from bidshade.budget.restore import restore as restore_from
 from bidshade.campaigns.campaign import Configuration
@@ -46,7 +46,7 @@ def restore(
 
     async def repair(store: Store) -> None:
         now = time.time()
-        memory = Memory.of(folder)
+        memory = DiskMemory.of(folder)
         notices: Iterable[Posting | Refund] = journalled_notices(folder)
         if not folder.has_begun:
             memory, notices = _read_archive(archive, data_dir, settings, now)
@@ -119,12 +119,12 @@ def _repair_if_lost(
 
 def _read_archive(
     archive: Path | None, data_dir: Path, settings: Configuration, now: float
-) -> tuple[Memory, Iterable[Posting]]:
+) -> tuple[DiskMemory, Iterable[Posting]]:
     from bidshade.budget.archived_spend import ArchivedSpend
 
     if archive is None and not loss.has_archive(data_dir):
         if (data_dir / "staging").is_dir():  # A worker ran here, and had nothing to archive.
-            return Memory(), []
+            return DiskMemory(), []
         raise InputError(f"{data_dir} has neither a journal nor an archive; give the workers' with --archive")
     typer.echo(
         "This folder has no journal, so spend comes from its archive. That lacks the last minutes' wins, "

@@ -49,7 +49,7 @@ class Child:
         self.process = self._launch()
 
 
-class Backoff:
+class RestartDelay:
     """The first restart is prompt. Each further one waits twice as long, until a run has been healthy."""
 
     def __init__(self) -> None:
@@ -64,7 +64,7 @@ class Backoff:
 class _Restarter:
     def __init__(self, supervised: Supervised, now: float) -> None:
         self._supervised = supervised
-        self._backoff = Backoff()
+        self._backoff = RestartDelay()
         self._started = now
         self._restart_at: float | None = None
 

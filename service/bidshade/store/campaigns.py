@@ -23,7 +23,7 @@ _COMMIT_KEYS = (
 )
 
 
-class Change(Struct, kw_only=True):
+class CampaignChange(Struct, kw_only=True):
     """What to store for one campaign. An empty text stands for no entry."""
 
     id: str
@@ -36,7 +36,7 @@ class Change(Struct, kw_only=True):
     shelved: str = ""
 
     @classmethod
-    def of(cls, name: str, stored: str, campaign: Campaign | None) -> "Change":
+    def of(cls, name: str, stored: str, campaign: Campaign | None) -> "CampaignChange":
         retired_pages = landing_pages.retired(before=decode(stored), after=campaign)
         return cls(id=name, expected=stored, live=encode(campaign), retired_pages=retired_pages)
 
@@ -75,7 +75,7 @@ async def read_all(store: Store) -> list[Campaign]:
     return [Campaign.model_validate_json(text) for text in await definitions(store)]
 
 
-async def commit(store: Store, changes: Sequence[Change], file: FileChange | None = None) -> bool:
+async def commit(store: Store, changes: Sequence[CampaignChange], file: FileChange | None = None) -> bool:
     """False if another process was first. Nothing has changed then."""
     call = _COMMIT(
         _COMMIT_KEYS,
@@ -92,7 +92,7 @@ async def edit(store: Store, name: str, change: Callable[[Campaign | None], Camp
     while True:
         stored = await _read_definition(store, name)
         campaign = change(decode(stored))
-        if await commit(store, [Change.of(name, stored, campaign)]):
+        if await commit(store, [CampaignChange.of(name, stored, campaign)]):
             return campaign
 
 

@@ -17,7 +17,7 @@ from bidshade.store.releases import Header
 from bidshade.telemetry import FailureLog
 from bidshade.worker.joiner import Joiner
 from bidshade.worker.membership import Membership
-from bidshade.worker.publisher import Change, Publisher
+from bidshade.worker.publisher import Change, RoundPublisher
 
 _AD_HISTORY_SECONDS = 7 * 86400
 _CLOCK_TOLERANCE_SECONDS = 5
@@ -30,7 +30,7 @@ class Worker:
         self._clock = clock
         self._membership = Membership(store, settings, clock)
         self._joiner = Joiner(store, settings, data_dir, clock)
-        self._publisher = Publisher(store, settings, clock)
+        self._publisher = RoundPublisher(store, settings, clock)
         self._started = clock.time()
         self._next_round = 0.0
         self._read_failures = FailureLog("reading what earlier rounds stored")
@@ -104,7 +104,7 @@ async def publish_change(store: Store, settings: Settings, change: Change, clock
     try:
         header = None
         while header is None:  # The worker may be in the middle of a round.
-            header = await Publisher(store, settings, clock).publish(membership.fleet.partitions, change)
+            header = await RoundPublisher(store, settings, clock).publish(membership.fleet.partitions, change)
         return header
     finally:
         heartbeat.cancel()

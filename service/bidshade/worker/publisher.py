@@ -52,7 +52,7 @@ class _Learned:
     clicks: ClickTable
 
 
-class Publisher:
+class RoundPublisher:
     def __init__(self, store: Store, settings: Settings, clock: Clock) -> None:
         self._store = store
         self._settings = settings

@@ -5,7 +5,7 @@ from pytest import approx
 from bidshade.evaluation.ads.buckets import Parameters, make_bucket, tuned_bucket, tuning_run_count
 from bidshade.evaluation.ads.comparison import Result
 from bidshade.evaluation.ads.marketplace import Marketplace, per_click_ads
-from bidshade.evaluation.ads.simulation import RunFigures, Traffic, simulate
+from bidshade.evaluation.ads.simulation import PageViews, RunFigures, simulate
 from bidshade.evaluation.ads.synthetic import synthetic_marketplace
 
 
@@ -32,7 +32,7 @@ def test_the_metrics_by_hand():
         first_ctr=true_ctr,
         last_ctr=true_ctr,
     )
-    traffic = Traffic(page_views=200, rounds=4, slots=1)
+    traffic = PageViews(page_views=200, rounds=4, slots=1)
     bucket = make_bucket("exploit", traffic, Parameters())
     run = simulate(market, bucket, traffic, seed=0)
     summary = Result(bucket, [run]).summary()
@@ -46,7 +46,7 @@ def test_the_metrics_by_hand():
 @pytest.mark.parametrize("kind", ["static", "changing", "misfit"])
 def test_on_the_same_page_views_default_has_less_regret_than_algorithm_3(kind):
     market = synthetic_marketplace(kind, seed=0, page_count=10)
-    traffic = Traffic(page_views=500_000, rounds=50, slots=1)
+    traffic = PageViews(page_views=500_000, rounds=50, slots=1)
     default = simulate(market, make_bucket("default", traffic, Parameters()), traffic, seed=0)
     confidence = simulate(market, make_bucket("confidence", traffic, Parameters()), traffic, seed=0)
     assert np.array_equal(default.oracle_clicks, confidence.oracle_clicks)
@@ -65,7 +65,7 @@ def test_tuning_keeps_what_earns_most():
             clicks += 1
         return RunFigures(impressions=np.ones(1), clicks=clicks, oracle_clicks=np.ones(1), reach=np.ones(1))
 
-    best = tuned_bucket("confidence", Traffic(page_views=1000, rounds=10), run)
+    best = tuned_bucket("confidence", PageViews(page_views=1000, rounds=10), run)
     assert best.settings.epsilon == 0.25
     assert best.constants.promotion_scale == 3000
     assert best.constants.promotion_limit == 10_000

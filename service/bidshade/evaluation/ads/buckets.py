@@ -7,7 +7,7 @@ from typing import Any
 
 from bidshade.ad_choice.strategies import STRATEGIES, Constants
 from bidshade.config import AdChoice, AdStrategy
-from bidshade.evaluation.ads.simulation import Bucket, RunFigures, Traffic
+from bidshade.evaluation.ads.simulation import Bucket, PageViews, RunFigures
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ _TUNING_GRIDS: dict[AdStrategy, dict[str, Sequence[Any]]] = {
 """The values that tuning tries for fields of `Parameters`, in this order. It starts from the first value of each."""
 
 
-def make_bucket(strategy: AdStrategy, traffic: Traffic, parameters: Parameters) -> Bucket:
+def make_bucket(strategy: AdStrategy, traffic: PageViews, parameters: Parameters) -> Bucket:
     impressions = traffic.page_views * traffic.slots
     constants = Constants(
         # At least one slot must be free to explore.
@@ -60,7 +60,7 @@ def make_bucket(strategy: AdStrategy, traffic: Traffic, parameters: Parameters) 
     return Bucket(settings=AdChoice(strategy=strategy, epsilon=parameters.epsilon), constants=constants)
 
 
-def paper_buckets(strategy: AdStrategy, traffic: Traffic, epsilons: Sequence[float] = ()) -> list[Bucket]:
+def paper_buckets(strategy: AdStrategy, traffic: PageViews, epsilons: Sequence[float] = ()) -> list[Bucket]:
     """The paper's setting: once for each ε if some are given and the strategy takes one, and otherwise once."""
     takes_epsilon = STRATEGIES[strategy].default_epsilon is not None
     if epsilons and takes_epsilon:
@@ -68,7 +68,7 @@ def paper_buckets(strategy: AdStrategy, traffic: Traffic, epsilons: Sequence[flo
     return [make_bucket(strategy, traffic, Parameters())]
 
 
-def tuned_bucket(strategy: AdStrategy, traffic: Traffic, run: Callable[[Bucket], RunFigures]) -> Bucket:
+def tuned_bucket(strategy: AdStrategy, traffic: PageViews, run: Callable[[Bucket], RunFigures]) -> Bucket:
     """Set one parameter after another to the value that earns the most clicks."""
     grid = _TUNING_GRIDS.get(strategy, {})
 

@@ -23,7 +23,7 @@ _TARGET_DECISIONS = 20_000
 
 
 @dataclass(frozen=True)
-class Traffic:
+class PageViews:
     page_views: int
     rounds: int
     """The table is updated after each."""
@@ -69,7 +69,7 @@ class _FilledSlots(NamedTuple):
 
 
 def simulate(
-    market: Marketplace, bucket: Bucket, traffic: Traffic, seed: int, on_round: Callable[[], object] | None = None
+    market: Marketplace, bucket: Bucket, traffic: PageViews, seed: int, on_round: Callable[[], object] | None = None
 ) -> RunFigures:
     """Buckets that are given the same seed see the same page views."""
     # Clicks have a generator of their own, so that what a bucket shows cannot change the later page views.

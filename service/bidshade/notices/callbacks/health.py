@@ -16,6 +16,8 @@ from bidshade.store.connection import Command, Store
 _MEASURED_WINS = 30
 _MEASURED_LOSSES = 10
 _MEASURED_WINDOWS = 5
+_PROMISE_WINDOWS = 30
+"""Money waits for `imp.exp` until the kind has been watched for that long, or for this many windows."""
 _DOUBT_WINDOWS = 20
 """Silence that is in doubt holds its money for this many windows."""
 _LONGEST_WAIT_SECONDS = 7 * 86400
@@ -132,6 +134,10 @@ class CallbackHealth:
     def releasable_through(self, stored_through: float, longest_doubt_seconds: float = math.inf) -> float:
         """It goes by the bids that were made, not those that were joined, so the first silent bids are held too."""
         through = stored_through - self.grace_seconds
+        # Prompt notices do not show that no others are as slow as `imp.exp` says. Only waiting that long does.
+        promised = self.notices.promised_seconds
+        if self.now < self.notices.first_bid + min(promised, _PROMISE_WINDOWS * self.window_seconds):
+            through = min(through, stored_through + self.window_seconds - promised)
         if self.notices.expected_since_win < self.notices.doubtful_wins:
             return through
         patience = _DOUBT_WINDOWS * self.window_seconds
