@@ -20,7 +20,7 @@ from bidshade.errors import InputError
 if TYPE_CHECKING:
     from bidshade.evaluation.ads.comparison import Result
     from bidshade.evaluation.ads.marketplace import Marketplace
-    from bidshade.evaluation.ads.simulation import Traffic
+    from bidshade.evaluation.ads.simulation import PageViews
 
 _STRATEGIES: tuple[AdStrategy, ...] = get_args(AdStrategy)
 _DEFAULT_VIEWS_PER_PAIR = 230
@@ -65,7 +65,7 @@ def simulate_ads(
 ) -> None:
     """Compare strategies of ad choice on the same page views, in a simulated marketplace or one from your log."""
     from bidshade.evaluation.ads.report import LEGEND, TITLES, save_page, table_rows
-    from bidshade.evaluation.ads.simulation import Traffic
+    from bidshade.evaluation.ads.simulation import PageViews
 
     strategies = _parse_strategies(strategy)
     epsilons = epsilon or []
@@ -87,7 +87,7 @@ def simulate_ads(
         origin = f"Simulated {kind.value} marketplace"
     first_market = market_of_seed(0)
     page_views = page_views or _default_page_views(first_market)
-    traffic = Traffic(page_views=page_views, rounds=min(rounds, page_views), slots=slots)
+    traffic = PageViews(page_views=page_views, rounds=min(rounds, page_views), slots=slots)
 
     results = _compare(strategies, market_of_seed, traffic, seed_count=seeds, epsilons=epsilons, tune=tune)
 
@@ -142,7 +142,7 @@ def _default_page_views(market: "Marketplace") -> int:
 def _compare(
     strategies: list[AdStrategy],
     market_of_seed: _MarketOfSeed,
-    traffic: "Traffic",
+    traffic: "PageViews",
     *,
     seed_count: int,
     epsilons: list[float],
@@ -178,7 +178,7 @@ def _compare(
     return [Result(bucket, runs) for bucket, runs in zip(buckets, runs_by_bucket, strict=True)]
 
 
-def _describe(origin: str, market: "Marketplace", traffic: "Traffic", seed_count: int) -> str:
+def _describe(origin: str, market: "Marketplace", traffic: "PageViews", seed_count: int) -> str:
     return (
         f"{origin}: {len(market.pages):,} pages, {len(market.ads):,} ads, {market.pair_count:,} pairs. "
         f"{traffic.page_views:,} page views of {_counted(traffic.slots, 'slot')} in {traffic.rounds:,} rounds; "

@@ -11,7 +11,7 @@ from bidshade.campaigns.campaign import Campaign
 from bidshade.campaigns.file_merge import Merge, merge
 from bidshade.campaigns.key_paths import KeyPath, stated_defaults
 from bidshade.store import keys
-from bidshade.store.campaigns import Change, FileChange, commit, decode, encode
+from bidshade.store.campaigns import CampaignChange, FileChange, commit, decode, encode
 from bidshade.store.connection import Store
 
 _log = logging.getLogger(__name__)
@@ -110,7 +110,7 @@ def _newly_stated(before: StatedDefaults, after: StatedDefaults) -> dict[str, se
 
 async def _plan(
     store: Store, campaigns: Sequence[Campaign], last_filed: Definitions, newly_stated: dict[str, set[KeyPath]]
-) -> tuple[list[Change], list[_Note]]:
+) -> tuple[list[CampaignChange], list[_Note]]:
     live = await _read_hash(store, keys.CAMPAIGNS)
     shelved = await _read_hash(store, keys.SHELVED_CAMPAIGNS)
     in_file = {campaign.id: campaign for campaign in campaigns}
@@ -123,15 +123,17 @@ async def _plan(
         if campaign is None:
             changes.append(_removal(name, stored, notes))
         elif encode(campaign) != stored.filed or newly_stated.get(name):
-            change = Change.of(name, stored.live, _next_live(campaign, stored, newly_stated.get(name, set()), notes))
+            change = CampaignChange.of(
+                name, stored.live, _next_live(campaign, stored, newly_stated.get(name, set()), notes)
+            )
             change.filed = encode(campaign)
             changes.append(change)
     return changes, notes
 
 
-def _removal(name: str, stored: _Stored, notes: list[_Note]) -> Change:
+def _removal(name: str, stored: _Stored, notes: list[_Note]) -> CampaignChange:
     notes.append(_Note(logging.INFO, f"campaign {name}: removed, as it has left the file"))
-    change = Change.of(name, stored.live, None)
+    change = CampaignChange.of(name, stored.live, None)
     if stored.live and stored.live != stored.filed:
         change.shelved = json.encode(_Shelved(filed=stored.filed, live=stored.live)).decode()
     return change
