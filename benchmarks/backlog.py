@@ -11,9 +11,10 @@ from bidshade import config
 from bidshade.campaigns.campaign import Configuration
 from bidshade.cli.options import with_store
 from bidshade.clock import Clock
+from bidshade.notices.callbacks import health
 from bidshade.store import fleet
 from bidshade.worker.joiner import Joiner
-from bidshade.worker.publisher import Publisher
+from bidshade.worker.publisher import RoundPublisher
 
 DEFAULT_ROUND_SECONDS = Configuration().round_seconds
 
@@ -36,13 +37,14 @@ def _work(stage, service):
     settings = config.load(stage.config, Configuration)
 
     async def job(store):
-        publisher = Publisher(store, settings, Clock())
+        publisher = RoundPublisher(store, settings, Clock())
         joiner = Joiner(store, settings, stage.data_dir, Clock())
         await publisher.publish(settings.partitions)
         watermarks = fleet.read(await store.one(fleet.heartbeat(time.time(), settings.partitions)))
+        kinds = await health.read(store, settings, time.time())
         started = time.process_time()
         for partition in range(settings.partitions):
-            while await joiner.join(partition, watermarks) < int(watermarks.stored_through):
+            while await joiner.join(partition, watermarks, kinds) < int(watermarks.stored_through):
                 pass
         joined = time.process_time()
         await publisher.publish(settings.partitions)
