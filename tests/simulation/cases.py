@@ -63,9 +63,9 @@ def dropped_ad_backs_off(play, *, config, dropped, usual_share):
 
 def rare_wins_are_no_filter(play):
     config = campaign_toml("first", value_cpm=4.2, creatives=("a", "b")) + campaign_toml("second", value_cpm=4.0)
-    rivals = Rivals(median=36, spread=0.9, slot_spread=0.1)
-    books = play(Scenario(hours=1, config=config, auctions_a_second=10, rivals=rivals))
-    late = {"since": 30 * MINUTE}
+    rivals = Rivals(median=110, spread=1.5, slot_spread=0.1)
+    books = play(Scenario(hours=0.5, config=config, auctions_a_second=10, rivals=rivals))
+    late = {"since": 15 * MINUTE}
     return [
         Figure("% of the bids that win", 100 * books.share_of_bids(**late, shown=True), 0.1, 1),
         Figure("% of the auctions that get a bid", 100 * len(books.bids(**late)) / (books.auctions / 2), least=95),

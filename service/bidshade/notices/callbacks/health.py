@@ -90,9 +90,13 @@ class CallbackHealth:
         return self.joins.since_notice.after(self.notices.heard)
 
     @property
+    def outage_wins(self) -> float:
+        return OUTAGE_WINS * self.notices.optimism
+
+    @property
     def in_outage(self) -> bool:
         """Bids that were expected to win many times got no notice, and no other bid has won since."""
-        return self.unanswered.expected_wins >= OUTAGE_WINS
+        return self.unanswered.expected_wins >= self.outage_wins
 
     @property
     def gets_only_probes(self) -> bool:
@@ -108,7 +112,8 @@ class CallbackHealth:
     def trusted_through(self) -> float:
         """Bids whose window closes after this teach nothing yet: their wins may still be on their way."""
         run = self.joins.since_win.after(self.notices.won_through)
-        return self.notices.won_through if run.expected_wins >= self.notices.doubtful_wins else math.inf
+        is_in_doubt = run.expected_wins >= self.notices.doubtful_wins * self.notices.optimism
+        return self.notices.won_through if is_in_doubt else math.inf
 
     @property
     def lost_notices(self) -> LostNotices:

@@ -18,6 +18,8 @@ OUTAGE_SECONDS = 2
 """Callbacks are taken to be broken once silence covers this many expected wins, and this long a time of bidding."""
 _DOUBTFUL_WINS = 20
 _DOUBTFUL_FIRST_WINS = 5
+_KEPT_PER_WIN = 0.8
+_TOLERATED_OPTIMISM = 4
 
 
 class NoticeHistory(Struct, omit_defaults=True):
@@ -31,6 +33,8 @@ class NoticeHistory(Struct, omit_defaults=True):
     """The latest bid that won. Its notice vouches for the silence before it."""
     won_without_probe_through: int = 0
     expected_since_win: float = 0
+    expected_per_win: float = 0
+    """Lately. It is about 1 once the model has learned the market."""
     charges: Delays = field(default_factory=Delays)
     bills: Delays = field(default_factory=Delays)
     losses: Delays = field(default_factory=Delays)
@@ -41,6 +45,14 @@ class NoticeHistory(Struct, omit_defaults=True):
     def doubtful_wins(self) -> int:
         """With this many wins expected and none heard, the notices may be slower than we know."""
         return _DOUBTFUL_WINS if self.won_through else _DOUBTFUL_FIRST_WINS
+
+    @property
+    def optimism(self) -> float:
+        """A factor on the silence that it takes to withhold labels or to stop bidding.
+
+        Where wins do come, but far more rarely than the model expects, only that silence can teach it so.
+        """
+        return max(1, self.expected_per_win / _TOLERATED_OPTIMISM)
 
     def add(self, tally: Tally, now: float, window_seconds: float) -> None:
         self._forget_the_future(now, window_seconds)
@@ -54,6 +66,9 @@ class NoticeHistory(Struct, omit_defaults=True):
         else:
             if self.expected_since_win >= self.doubtful_wins:
                 self.charges.recent = {}  # If notices have slowed down, these are the first to show it.
+            wins = max(1, tally.charge_delays.total())
+            latest = self.expected_since_win / wins
+            self.expected_per_win = latest + (self.expected_per_win - latest) * _KEPT_PER_WIN**wins
             self.expected_since_win = 0
         self.won_through = max(self.won_through, tally.won_through)
         self.won_without_probe_through = max(self.won_without_probe_through, tally.won_without_probe_through)

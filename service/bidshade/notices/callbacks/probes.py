@@ -7,7 +7,7 @@ from msgspec import Struct
 _PROBES_A_DAY = 300
 _SHORTEST_PAUSE_SECONDS = 1
 _LONGEST_PAUSE_SECONDS = 900
-_SILENCE_PER_PAUSE = 15
+_SILENCE_PER_PAUSE = 30
 
 
 @dataclass(slots=True)

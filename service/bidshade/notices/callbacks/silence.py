@@ -85,7 +85,8 @@ def mark_unheard(decisions: pl.DataFrame, kinds: HealthByKind) -> pl.DataFrame:
     run = ("kind", "answered_before")
     time = pl.when(_IS_SILENT).then("time")
     expected_wins = pl.when(_IS_SILENT).then("win_probability").sum().over(run)
-    is_long = (expected_wins >= OUTAGE_WINS) & ((time.max() - time.min()).over(run) >= OUTAGE_SECONDS)
+    outage_wins = _by_kind(kinds, lambda known: known.outage_wins, OUTAGE_WINS)
+    is_long = (expected_wins >= outage_wins) & ((time.max() - time.min()).over(run) >= OUTAGE_SECONDS)
     # Probes that are answered vouch for the silence between them, and most went to other partitions.
     in_short_outage = _IS_SILENT & is_long & (_by_kind(kinds, lambda known: known.gets_probes, 0) == 0)
     in_doubt = pl.col("closes") > _by_kind(kinds, lambda known: known.trusted_through, math.inf)
