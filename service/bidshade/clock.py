@@ -46,10 +46,11 @@ class Clock:
     def _consider_jump(self, offset: float, monotonic: float) -> None:
         if self._jumped_at is None:
             self._jumped_at = monotonic
-        # A process that has just started may have started during the fault.
-        patience = min(_PATIENCE_SECONDS, self._jumped_at - self._followed_since)
-        if offset > self._offset:
-            patience = _PATIENCE_SECONDS
+        patience: float = _PATIENCE_SECONDS
+        is_jump_back = offset < self._offset
+        if is_jump_back:
+            # A process that has just started may have started while the clock was ahead.
+            patience = min(patience, self._jumped_at - self._followed_since)
         if monotonic - self._jumped_at >= patience:
             _log.warning("the system's clock has moved by %+.0f seconds, and is followed now", offset - self._offset)
             self._earlier_offset = self._offset

@@ -38,11 +38,15 @@ def sort_out(due: Due, closed_by: float, graces: Mapping[str, float]) -> tuple[R
         # Where bids of the same second stay parked, so do their notices, and with them these bids.
         waiting.update(kind for kind, first in due.parked_from.items() if batch.closes >= first)
         if waiting:
+            unparked = []
             for record in records:
-                if (kind := _kind_of(record)) in waiting:
+                kind = _kind_of(record)
+                if kind in waiting:
                     parked_records[kind, batch.closes].append(record)
                     parked_from[kind] = min(parked_from.get(kind, inf), batch.closes)
-            records = [record for record in records if _kind_of(record) not in waiting]
+                else:
+                    unparked.append(record)
+            records = unparked
         ready.records.extend(records)
         ready.closes.extend([batch.closes] * len(records))
 
