@@ -78,7 +78,13 @@ def test_2048_keep_alive_connections_fit_under_a_low_soft_limit(service, connect
     assert {probe(client) for client in clients} == {200}
 
 
-@pytest.mark.parametrize("first_bytes", [b"", HALF_A_HEAD, HALF_A_BODY])
+# A bid request that has waited through a slow burst is shed with 204, before its body is awaited.
+HALF_A_SHADING_BODY = HALF_A_BODY.replace(
+    b"/bid HTTP/1.1", f"/v1/shade HTTP/1.1\r\nAuthorization: Bearer {API_TOKEN}".encode()
+)
+
+
+@pytest.mark.parametrize("first_bytes", [b"", HALF_A_HEAD, HALF_A_SHADING_BODY])
 def test_a_flood_displaces_neither_a_notice_nor_an_exchange(cramped, connect, first_bytes):
     bid = wait_for(cramped.bid)
     exchange = connect(cramped)
