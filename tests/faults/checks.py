@@ -25,7 +25,13 @@ def _check(promise, breaches, figures):
     return Check(promise, not breaches, figures + shown)
 
 
-def money(rig, exchange, watch):
+def _describe_rest(cap, totals):
+    left = cap.nanos - totals.get("spent", 0)
+    return f"{left:,} nanos left, {totals.get('reserved', 0):,} reserved and {totals.get('unseen', 0):,} unseen"
+
+
+def money(rig, exchange, watch, before_pause):
+    """`before_pause` are the ledgers as traffic left them. The pause frees what was reserved."""
     ledgers = rig.ledgers()
     wins = Counter(bid.campaign for bid in exchange.bids if bid.invoiced is not None)
     books = {name: (exchange.invoiced[name], wins[name]) for name in ledgers}
@@ -51,7 +57,11 @@ def money(rig, exchange, watch):
     shares = {cap.name: ours[cap.name][0] / cap.nanos for cap in rig.caps}
     yield _check(
         f"each budget is at least {LEAST_SPENT:.0%} spent",
-        [f"{name}: {share:.2%}" for name, share in shares.items() if share < LEAST_SPENT],
+        [
+            f"{cap.name}: {shares[cap.name]:.2%}, with {_describe_rest(cap, before_pause[cap.name])}"
+            for cap in rig.caps
+            if shares[cap.name] < LEAST_SPENT
+        ],
         f"{min(shares.values()):.2%} to {max(shares.values()):.2%}",
     )
     yield _check(

@@ -84,7 +84,6 @@ class Run:
     def _settle(self):
         """What is still unfinished after the campaigns have stopped and the wait is over."""
         rig, deadline = self.rig, time() + _PATIENCE_SECONDS
-        rig.wait_until_whole()
         for name in rig.campaigns:
             rig.hosts[0].api.patch(f"/v1/campaigns/{name}", json={"paused": True}).raise_for_status()
         while time() < deadline and (rig.unfinished() or not rig.hosts[0].status()["loaded_model_version"]):
@@ -100,6 +99,8 @@ class Run:
                 asyncio.run(self.exchange.play(self._rate, self._next_campaign))
                 for job in disturbing:
                     job.result()
+                self.rig.wait_until_whole()
+                before_pause = self.rig.ledgers()
                 unfinished = self._settle()
             finally:
                 self._over.set()
@@ -108,7 +109,7 @@ class Run:
         watch.sample()
         status = rig.hosts[0].status()
         return [
-            *checks.money(rig, exchange, watch),
+            *checks.money(rig, exchange, watch, before_pause),
             *checks.rounds(rig, faults, watch, status),
             *checks.records(rig, exchange, faults, status),
             *checks.service(rig, exchange, faults, unfinished),

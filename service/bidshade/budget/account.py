@@ -96,9 +96,13 @@ class Account:
     def open_leases(self) -> list[Lease]:
         return [lease for lease in (self.lease, self.retired) if lease and lease.granted]
 
+    @property
+    def next_bid_nanos(self) -> int:
+        return min(self.lacked, self.highest_bid)
+
     def is_funded(self, monotonic: float) -> bool:
         lease = self.lease
-        return monotonic < lease.expires and lease.granted - lease.used >= min(self.lacked, self.highest_bid)
+        return monotonic < lease.expires and lease.granted - lease.used >= self.next_bid_nanos
 
     def plan_visit(self, moment: Moment, random: Random, *, is_hurried: bool, extra_idle_seconds: float) -> Visit:
         lease = self.lease
@@ -112,7 +116,8 @@ class Account:
             lease = self.asked
         elif is_hurried:
             self.headroom = max(self.headroom, 3 * lease.used)
-        elif close and self.is_funded(moment.monotonic):
+        elif close and (self.is_funded(moment.monotonic) or not close.used_nanos):
+            # Money that found no bid here is not taken straight back, since another process may have the traffic.
             return Visit(lease, fill=None, close=close)
 
         ahead = max(self.headroom, _BIDS_AHEAD * self.highest_bid, 4 * self.lacked)
@@ -121,6 +126,7 @@ class Account:
             lease=lease.name,
             wanted_nanos=min(lease.used + ahead, _MOST_NANOS),
             least_nanos=self.lacked,
+            useful_nanos=lease.used + self.next_bid_nanos,
             deadline=lease.deadline,
             budget_nanos=str(to_nanos(self.campaign.budget)),
             daily_budget_nanos=None if daily_budget is None else str(to_nanos(daily_budget)),
@@ -155,17 +161,22 @@ class Account:
 
         self.visit_at = -inf if self.retired else self.renew_at
         if not self.is_funded(monotonic):
-            # With nothing reserved, no money can come back soon.
-            slowest = _SLOWEST_RETRY_SECONDS + (0 if grant.balance.reserved else lease.extra_seconds)
-            self.retry_seconds = _QUICKEST_RETRY_SECONDS if grew else min(2 * self.retry_seconds, slowest)
+            self.retry_seconds = _QUICKEST_RETRY_SECONDS if grew else self._longer_retry(visit, grant)
             self.visit_at = min(self.visit_at, monotonic + self.retry_seconds)
+
+    def _longer_retry(self, visit: Visit, grant: Grant) -> float:
+        if visit.fill is None:
+            return _SLOWEST_RETRY_SECONDS  # By then every other process has asked for what was given back.
+        # With nothing reserved, no money can come back soon.
+        slowest = _SLOWEST_RETRY_SECONDS + (0 if grant.balance.reserved else visit.lease.extra_seconds)
+        return min(2 * self.retry_seconds, slowest)
 
     def _start_using(self, visit: Visit, grant: Grant) -> None:
         lease = visit.lease
         self.retired = self.lease if self.lease.granted else None
         self.lease = lease
         self.asked = None
-        self.lacked = min(self.lacked, self.highest_bid)
+        self.lacked = self.next_bid_nanos
         # When money is short, idle leases go back sooner, for a process that has traffic.
         is_short = visit.fill is not None and grant.nanos < visit.fill.wanted_nanos
         idle_seconds = _RENEW_USED_SECONDS if is_short else _RENEW_IDLE_SECONDS

@@ -64,6 +64,8 @@ class Fill(Struct, kw_only=True):
     wanted_nanos: int
     """The lease's total, not the increase."""
     least_nanos: int
+    useful_nanos: int = 0
+    """The smallest total that pays for another bid. Where that cannot be reached, the lease gets nothing more."""
     deadline: float
     """When Redis may take the lease back, if its process has died."""
     budget_nanos: str

@@ -50,7 +50,9 @@ local function fill(filling, today)
   -- Leave most of what is free to the other processes, down to the last bid.
   local fair_part = math.max(filling.least_nanos, math.floor(free / 4))
   local more = math.min(filling.wanted_nanos - lease.granted, fair_part, free)
-  if lease.open and more > 0 then
+  -- Slivers in several leases would add up to bids that no process can make.
+  local is_useful = lease.granted + more >= filling.useful_nanos
+  if lease.open and more > 0 and is_useful then
     lease.held = lease.held + more
     lease.granted = lease.granted + more
     must_remember = must_remember or not filling.is_idle
