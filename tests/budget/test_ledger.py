@@ -2,7 +2,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from bidshade.budget.release import KindRule
-from tests.budget.books import APP, BID, BILL, LOSS, SITE, WIN, Books, bills_decide, day
+from tests.budget.books import APP, BID, BILL, CLOSES, LOSS, SITE, WIN, Books, bills_decide, day
 
 
 def test_leases_never_pass_the_budget_even_beyond_53_bits(store, witness):
@@ -54,6 +54,13 @@ def test_unbilled_win_is_refunded_and_a_later_bill_charges_it_again(store, witne
     books.post((BILL, 0, -1), (BILL, 0, -1), bill_by=200, late=True)
     balance = books.balance(until=900, kinds=bills_decide())
     assert (balance.spent, balance.wins, balance.late) == (1800, 2, 800)
+
+
+def test_win_from_a_break_in_the_bills_stays_charged(store, witness):
+    books = Books(store, witness)
+    books.post((WIN, 0, -1), bill_by=200)
+    assert books.balance(until=200, kinds=bills_decide(billing_breaks=[(1, 2), (CLOSES, CLOSES)])).spent == BID
+    assert books.balance(until=900, kinds=bills_decide(billing_breaks=[(1, CLOSES - 1)])).spent == 0
 
 
 def test_win_stands_where_no_bills_are_seen_and_is_charged_once_if_one_comes(store, witness):

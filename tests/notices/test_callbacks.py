@@ -1,4 +1,3 @@
-import math
 import random
 from collections import Counter
 
@@ -7,13 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bidshade.config import Settings
-from bidshade.notices.callbacks.billing import Billing
 from bidshade.notices.callbacks.delays import Delays, bucket_of
 from bidshade.notices.callbacks.health import CallbackHealth
 from bidshade.notices.callbacks.history import JoinHistory, NoticeHistory, SilentRun
 from bidshade.notices.callbacks.monitor import CallbackMonitor
 from bidshade.notices.callbacks.overlap import NoticeCounts, Overlap
-from bidshade.notices.callbacks.tally import Tally
 
 WINDOW, KIND = 120, "default/site/banner"
 
@@ -78,51 +75,6 @@ def test_two_signals_show_how_many_impressions_went_unreported(exchange):
 
 def test_one_signal_shows_nothing():
     assert overlap_of(lost=0.3, sends=("win",))[0] == 0
-
-
-def tally(closes, wins, bills=0, billed=None):
-    billed = billed or closes
-    return Tally(
-        charge_delays=Counter({0: wins}),
-        won_through=closes,
-        exchange_bills=bills,
-        billed_from=billed,
-        billed_through=billed,
-    )
-
-
-def test_a_viewers_few_bills_do_not_make_an_exchange_bill():
-    billing = Billing()
-    billing.add(tally(1000, wins=500, bills=10), WINDOW)
-    assert not billing.is_seen
-    billing.add(tally(1010, wins=500, bills=400), WINDOW)
-    assert billing.is_seen
-
-
-@pytest.mark.parametrize(("next_billed", "since"), [(1001, 1000 - WINDOW), (5000, 5000)], ids=["slow", "broken"])
-def test_wins_from_a_break_in_the_bills_are_left_out_of_refunds(next_billed, since):
-    billing = Billing()
-    billing.add(tally(1000, wins=100, bills=100), WINDOW)
-    billing.add(tally(1100, wins=100), WINDOW)
-    billing.add(tally(5000, wins=100, bills=100, billed=next_billed), WINDOW)
-    assert billing.since == since
-    assert math.isclose(billing.through, next_billed)
-
-
-def test_wins_from_before_an_exchange_began_to_bill_are_left_out_of_refunds():
-    billing = Billing()
-    billing.add(tally(1000, wins=100), WINDOW)
-    billing.add(tally(5000, wins=1, bills=1), WINDOW)
-    billing.add(tally(5001, wins=1, bills=1), WINDOW)
-    assert billing.since == 5000
-
-
-@pytest.mark.parametrize(("unbilled_wins", "is_refunded"), [(3, True), (100, False)])
-def test_wins_just_after_the_last_bill_are_refunded_unless_bills_have_stopped(unbilled_wins, is_refunded):
-    notices = NoticeHistory()
-    notices.billing.add(tally(1000, wins=100, bills=100), WINDOW)
-    notices.billing.add(tally(1060, wins=unbilled_wins), WINDOW)
-    assert (health_of(notices).release_rule(stored_through=9000).billed_through >= 1060) == is_refunded
 
 
 @pytest.mark.parametrize(("losses_had_stopped", "in_outage"), [(False, True), (True, False)])

@@ -101,6 +101,14 @@ def slowing_down(delay):
     return (Event(5 * MINUTE, change_exchange(notices=Notices(win_delay=delay))),)
 
 
+def for_a_time(start, seconds, notices, *, usual):
+    """The arguments of a scenario whose exchange sends `notices` for the bids of that time."""
+    events = (Event(start, change_exchange(notices=notices)), Event(start + seconds, change_exchange(notices=usual)))
+    return {"notices": usual, "events": events}
+
+
+WITH_BILLS = Notices(bill_delay=fixed(5))
+
 CASES = [
     Case("price-zero", partial(WRONG_PRICE, notices=Notices(told_price=lambda _: "0.00"))),
     Case("price-rounded", partial(WRONG_PRICE, notices=Notices(bill_delay=fixed(5), told_price=_rounded_down))),
@@ -112,8 +120,10 @@ CASES = [
     Case("late-by-half", partial(LATE, hours=3, imp={"exp": 1800}, notices=Notices(win_delay=_prompt_or_very_late))),
     Case("late-midway", partial(LATE, hours=0.75, events=slowing_down(fixed(5 * MINUTE)))),
     Case("late-midway-long-tailed", partial(LATE, hours=2, events=slowing_down(long_tailed(5 * MINUTE)))),
+    Case("unbilled", partial(budget_holds, budget=0.5, hours=4, rendered_share=0.7, notices=WITH_BILLS)),
     Case(
-        "unbilled", partial(budget_holds, budget=0.5, hours=4, rendered_share=0.7, notices=Notices(bill_delay=fixed(5)))
+        "break-in-bills",
+        partial(budget_holds, budget=0.5, hours=1.25, **for_a_time(MINUTE, 30, Notices(), usual=WITH_BILLS)),
     ),
     Case("lost-wins-and-bills", partial(LOST, hours=1.5, notices=Notices(bill_delay=fixed(5), lost_share=0.3))),
     Case("lost-wins-and-losses", partial(LOST, notices=Notices(loss_delay=PROMPT, lost_share=0.3))),

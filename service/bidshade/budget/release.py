@@ -3,7 +3,7 @@
 The times that are compared with a bid are compared with the second in which its window closes.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
 from msgspec import Struct, msgpack
@@ -17,6 +17,8 @@ class KindRule(Struct, kw_only=True):
     billed_from: float = 0
     billed_through: float = 0
     """A win between these two is refunded once its bill is overdue."""
+    billing_breaks: Sequence[tuple[int, int]] = ()
+    """The first and the last second of each time whose wins stay charged all the same."""
     unseen_per_charge: float = 0
     """For each nano that was charged, this much is held for impressions whose notices were all lost."""
     owed_per_unbilled: float = 0

@@ -70,13 +70,21 @@ local function refund(win, owed_share)
   redis.call('ZREM', unbilled, win)
 end
 
+local function bills_came_for(closes, rule)
+  for _, span in ipairs(rule.billing_breaks) do
+    local first, last = unpack(span)
+    if first <= closes and closes <= last then return false end
+  end
+  return rule.billed_from <= closes and closes <= rule.billed_through
+end
+
 local function judge_unbilled_win(win)
   local kind, closes, forget_at = string.match(win, '^(%S+) (%d+) (%d+) ')
   if not kind then return refund(win, 0) end -- Format 1 awaited a bill only where bills were configured.
 
   closes = tonumber(closes)
   local rule = rules().kinds[kind]
-  if rule and rule.billed_from <= closes and closes <= rule.billed_through then
+  if rule and bills_came_for(closes, rule) then
     refund(win, rule.owed_per_unbilled)
     own_share.forget_at = math.max(own_share.forget_at, tonumber(forget_at))
   elseif args.through > tonumber(forget_at) then

@@ -26,6 +26,10 @@ _FORMER_EXCHANGE = Exchange()
 _NOTHING_LOST = LostNotices()
 
 
+def exchange_of(kind: str, settings: Settings) -> Exchange:
+    return settings.exchanges.get(tokens.exchange_of(kind), _FORMER_EXCHANGE)
+
+
 def window_of(kind: str, settings: Settings) -> float:
     exchange = tokens.exchange_of(kind)
     return settings.window(exchange) if exchange in settings.exchanges else settings.notice_window_seconds
@@ -46,7 +50,7 @@ class CallbackHealth:
 
     @property
     def exchange(self) -> Exchange:
-        return self.settings.exchanges.get(tokens.exchange_of(self.kind), _FORMER_EXCHANGE)
+        return exchange_of(self.kind, self.settings)
 
     @property
     def window_seconds(self) -> float:
@@ -158,11 +162,11 @@ class CallbackHealth:
             owed_per_unbilled=lost.owed_per_unbilled,
         )
         if self.bills_decide:
-            billing, window = self.notices.billing, self.window_seconds
-            rule.billed_through = stored_through + window + 1 - self.notices.bills.wait_seconds
+            rule.billed_through = stored_through + self.window_seconds + 1 - self.notices.bills.wait_seconds
             if self.exchange.billing == "auto":
-                rule.billed_from = billing.since
-                rule.billed_through = min(rule.billed_through, billing.unbroken_through(window))
+                breaks = self.notices.billing.breaks_through(rule.billed_through)
+                rule.billed_from = breaks.since
+                rule.billing_breaks = breaks.spans
         return rule
 
 

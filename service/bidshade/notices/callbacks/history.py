@@ -20,6 +20,7 @@ _DOUBTFUL_WINS = 20
 _DOUBTFUL_FIRST_WINS = 5
 _KEPT_PER_WIN = 0.8
 _TOLERATED_OPTIMISM = 4
+_REPORT_SECONDS = 2
 
 
 class NoticeHistory(Struct, omit_defaults=True):
@@ -54,7 +55,7 @@ class NoticeHistory(Struct, omit_defaults=True):
         """
         return max(1, self.expected_per_win / _TOLERATED_OPTIMISM)
 
-    def add(self, tally: Tally, now: float, window_seconds: float) -> None:
+    def add(self, tally: Tally, now: float, window_seconds: float, billing_deadline_seconds: float) -> None:
         self._forget_the_future(now, window_seconds)
         if tally.expected_wins:
             self.first_bid = self.first_bid or now
@@ -76,7 +77,14 @@ class NoticeHistory(Struct, omit_defaults=True):
         self.charges.add(tally.charge_delays, now, window_seconds)
         self.bills.add(tally.bill_delays, now, window_seconds)
         self.losses.add(tally.loss_delays, now, window_seconds)
-        self.billing.add(tally, window_seconds)
+
+        # Other processes may not have reported the last moments yet.
+        reported_through = now + window_seconds - _REPORT_SECONDS
+        self.billing.add(tally.seconds.values())
+        self.billing.settle(
+            expected_through=reported_through - self.bills.wait_seconds,
+            overdue_through=reported_through - billing_deadline_seconds,
+        )
 
     def _forget_the_future(self, now: float, window_seconds: float) -> None:
         """A clock that was ahead, or a window that was longer, must not vouch for bids that are yet to be made."""
@@ -85,7 +93,7 @@ class NoticeHistory(Struct, omit_defaults=True):
         self.heard = min(self.heard, now)
         self.won_through = min(self.won_through, latest_closes)
         self.won_without_probe_through = min(self.won_without_probe_through, latest_closes)
-        self.billing.through = min(self.billing.through, latest_closes)
+        self.billing.forget_after(latest_closes)
 
 
 class SilentRun(Struct, array_like=True):

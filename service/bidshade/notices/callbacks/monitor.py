@@ -58,14 +58,13 @@ class CallbackMonitor:
                 tally.won_without_probe_through = max(tally.won_without_probe_through, notice.closes)
             if bucket is not None:
                 tally.charge_delays[bucket] += 1
+                tally.second(notice.closes).wins += 1
         if posting.kind != NoticeKind.BILL or bucket is None:
             return
         tally.bill_delays[bucket] += 1
         # Only some creatives call the billing address themselves, so theirs say nothing about the exchange.
         if not notice.is_from_markup:
-            tally.exchange_bills += 1
-            tally.billed_from = min(tally.billed_from or notice.closes, notice.closes)
-            tally.billed_through = max(tally.billed_through, notice.closes)
+            tally.second(notice.closes).bills += 1
 
     def _delay_bucket(self, kind: str, notice: Notice) -> int | None:
         """None for a bid from before the kind was watched."""
@@ -96,7 +95,8 @@ class CallbackMonitor:
 
         def add(kind: str, notices: NoticeHistory) -> None:
             tally = self._unreported[kind]
-            notices.add(tally, now, health.window_of(kind, self._settings))
+            deadline_seconds = health.exchange_of(kind, self._settings).billing_deadline_seconds
+            notices.add(tally, now, health.window_of(kind, self._settings), deadline_seconds)
             cost = tally.probe_cost_nanos
             if cost and notices.probes.grant(cost, self._probe_budget, self._silent_seconds(kind, now), now):
                 permits[kind] = cost

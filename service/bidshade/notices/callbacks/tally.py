@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
+from bidshade.notices.callbacks.timeline import Stretch
+
 
 @dataclass(slots=True)
 class Tally:
@@ -21,11 +23,14 @@ class Tally:
     """Of the notices that a bid was outbid."""
     won_through: int = 0
     won_without_probe_through: int = 0
-    exchange_bills: int = 0
-    billed_from: int = 0
-    billed_through: int = 0
+    seconds: dict[int, Stretch] = field(default_factory=dict)
     probe_cost_nanos: int = 0
     """Of a probe that the process would like to bid."""
+
+    def second(self, closes: int) -> Stretch:
+        if closes not in self.seconds:
+            self.seconds[closes] = Stretch(first=closes, last=closes)
+        return self.seconds[closes]
 
 
 @dataclass(slots=True)
