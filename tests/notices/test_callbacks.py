@@ -73,6 +73,14 @@ def test_two_signals_show_how_many_impressions_went_unreported(exchange):
     assert overlap_of(lost=0, **exchange) == (0, 0)
 
 
+def test_wins_that_come_after_the_join_no_longer_count_as_lost():
+    overlap = Overlap()
+    overlap.add(NoticeCounts(wins=90, bills=90, both=80), clicks=0, silent_clicks=0)
+    assert overlap.estimate().share > 0.1
+    overlap.add_late_wins(12)
+    assert overlap.estimate() == (0, 0, 0)
+
+
 def test_one_signal_shows_nothing():
     assert overlap_of(lost=0.3, sends=("win",))[0] == 0
 

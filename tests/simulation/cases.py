@@ -108,6 +108,7 @@ def for_a_time(start, seconds, notices, *, usual):
 
 
 WITH_BILLS = Notices(bill_delay=fixed(5))
+LONG_TAILED_WINS_AND_BILLS = Notices(win_delay=long_tailed(2 * MINUTE), bill_delay=long_tailed(2 * MINUTE))
 
 CASES = [
     Case("price-zero", partial(WRONG_PRICE, notices=Notices(told_price=lambda _: "0.00"))),
@@ -126,6 +127,7 @@ CASES = [
         partial(budget_holds, budget=0.5, hours=1.25, **for_a_time(MINUTE, 30, Notices(), usual=WITH_BILLS)),
     ),
     Case("lost-wins-and-bills", partial(LOST, hours=1.5, notices=Notices(bill_delay=fixed(5), lost_share=0.3))),
+    Case("long-tailed-wins-and-bills", partial(LATE, hours=3, notices=LONG_TAILED_WINS_AND_BILLS)),
     Case("lost-wins-and-losses", partial(LOST, notices=Notices(loss_delay=PROMPT, lost_share=0.3))),
     *(
         Case(f"surplus-{name}", partial(surplus_holds, hours=_HOURS_TO_EARN[name], win_delay=delay))

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.deployment import campaign_toml
-from tests.simulation.actions import change_exchange
+from tests.simulation.actions import change_exchange, note_status
 from tests.simulation.play import play
 from tests.simulation.scenario import PROMPT, Event, Notices, Scenario, long_tailed
 
@@ -23,3 +23,12 @@ def test_money_is_held_for_the_notices_that_are_lost_and_no_others(tmp_path, exc
     config = "notice_window_seconds = 30\n" + campaign_toml(value_cpm=4.0, budget=BUDGET, creatives=CREATIVES)
     books = play(Scenario(hours=0.1, auctions_a_second=6, config=config, **EXCHANGES[exchange]), 0, tmp_path)
     assert 0.95 * BUDGET <= books.owed() <= 1.02 * BUDGET
+
+
+def test_wins_and_bills_with_long_tails_of_delay_do_not_look_lost(tmp_path):
+    config = "notice_window_seconds = 10\n" + campaign_toml(value_cpm=4.0)
+    notices = Notices(win_delay=long_tailed(15), bill_delay=long_tailed(15))
+    events = tuple(Event(at, note_status(at)) for at in range(20, 360, 20))
+    books = play(Scenario(hours=0.1, auctions_a_second=6, config=config, notices=notices, events=events), 0, tmp_path)
+    assert max(status["traffic"][0]["lost_share"] for status in books.notes.values()) < 0.03
+    assert books.ledger["house"]["unseen"] < 0.003 * books.owed()

@@ -33,6 +33,8 @@ class Posted(IntEnum):
     """A click with no counted impression behind it."""
     FIRST_BILL = 3
     """For a bid that its win had already charged."""
+    FIRST_WIN = 4
+    """For a bid that its bill had already charged."""
 
 
 class Balance(NamedTuple):

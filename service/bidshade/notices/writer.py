@@ -137,6 +137,8 @@ class NoticeWriter:
         for (notice, posting), result in zip(posted, results, strict=True):
             if result != Posted.FIRST:
                 notice.outcome.first = False
+            if result == Posted.FIRST_WIN:
+                notice.outcome.follows_bill = True
             if result == Posted.REPEATED and posting.kind != NoticeKind.BILL:
                 self._anomalies.add("repeated")
             if result == Posted.UNCOUNTED:

@@ -90,6 +90,8 @@ class Outcome(Struct, array_like=True, gc=False):
     click: Click | None = None
     traffic: str = ""
     """The kind of traffic; empty where no money of ours is at stake."""
+    follows_bill: bool = False
+    """It is the first win notice for a bid that was billed before. This too is set only for a late outcome."""
 
 
 class Posting(Struct, array_like=True, gc=False):

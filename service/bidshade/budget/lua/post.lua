@@ -1,8 +1,8 @@
 -- Apply notices to one campaign. Each lease has two more keys, which outlive its tokens:
 -- one byte of marks for each bid, and the charges that differ from the bid.
 local WIN, BILL, LOSS, CLICK = 0, 1, 2, 3
-local LOST, CHARGED, BILLED, CLICKED, LATE = 1, 2, 4, 8, 16
-local REPEATED, FIRST, UNCOUNTED, FIRST_BILL = 0, 1, 2, 3
+local LOST, CHARGED, BILLED, CLICKED, LATE, ANNOUNCED = 1, 2, 4, 8, 16, 32
+local REPEATED, FIRST, UNCOUNTED, FIRST_BILL, FIRST_WIN = 0, 1, 2, 3, 4
 
 local function has(bid, mark)
   return bit.band(bid.marks, mark) ~= 0
@@ -66,6 +66,7 @@ local function first_charge(bid)
     mark(bid, BILLED)
   else
     bid.freed = amount -- The bill may yet raise it as far as the bid, so the difference stays held.
+    mark(bid, ANNOUNCED)
     if bid.bill_by > 0 then await_bill(bid, amount) end
   end
   return FIRST
@@ -99,11 +100,18 @@ local function repeated_charge(bid)
   return REPEATED
 end
 
+local function win_after_bill(bid)
+  repeated_charge(bid)
+  mark(bid, ANNOUNCED)
+  return FIRST_WIN
+end
+
 local function apply(bid)
   if bid.kind == CLICK then return click(bid) end
   if bid.kind == LOSS then return loss(bid) end
   if not has(bid, CHARGED) then return first_charge(bid) end
   if bid.kind == BILL and not has(bid, BILLED) then return bill_after_win(bid) end
+  if bid.kind == WIN and has(bid, BILLED) and not has(bid, ANNOUNCED) then return win_after_bill(bid) end
   return repeated_charge(bid)
 end
 

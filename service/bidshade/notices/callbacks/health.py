@@ -22,6 +22,7 @@ _DOUBT_WINDOWS = 20
 """Silence that is in doubt holds its money for this many windows."""
 _LONGEST_WAIT_SECONDS = 7 * 86400
 _HORIZON_PER_WAIT = 3
+_WAITS_BEFORE_ALERT = 3
 _FORMER_EXCHANGE = Exchange()
 _NOTHING_LOST = LostNotices()
 
@@ -73,10 +74,16 @@ class CallbackHealth:
         return 0 if have_stopped or losses.count < _MEASURED_LOSSES else losses.wait_seconds
 
     @property
+    def pair_wait_seconds(self) -> float:
+        """Until either the wins or the bills are complete. While both are still coming, both look lost."""
+        notices = self.notices
+        return min(notices.wins.wait_seconds, notices.bills.wait_seconds) if notices.billing.is_seen else 0
+
+    @property
     def wait_seconds(self) -> float:
         """From a bid until its notice can no longer be expected."""
         promised = 0 if self.is_measured else self.notices.promised_seconds
-        longest = max(self.notices.charges.wait_seconds, self.loss_wait_seconds, promised)
+        longest = max(self.notices.charges.wait_seconds, self.pair_wait_seconds, self.loss_wait_seconds, promised)
         return max(self.window_seconds, min(longest, _LONGEST_WAIT_SECONDS))
 
     @property
@@ -121,7 +128,12 @@ class CallbackHealth:
 
     @property
     def lost_notices(self) -> LostNotices:
-        return self.joins.overlap.estimate() if self.exchange.hold_for_lost_notices else _NOTHING_LOST
+        if not self.exchange.hold_for_lost_notices:
+            return _NOTHING_LOST
+        estimate = self.joins.overlap.estimate()
+        # The first bids were joined before any slow notice could be seen. That is worth a hold, but no alert.
+        is_too_early = self.now < self.notices.first_bid + _WAITS_BEFORE_ALERT * self.pair_wait_seconds
+        return estimate._replace(share=0) if is_too_early else estimate
 
     # Billing.
 

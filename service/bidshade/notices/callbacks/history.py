@@ -37,6 +37,7 @@ class NoticeHistory(Struct, omit_defaults=True):
     expected_per_win: float = 0
     """Lately. It is about 1 once the model has learned the market."""
     charges: Delays = field(default_factory=Delays)
+    wins: Delays = field(default_factory=Delays)
     bills: Delays = field(default_factory=Delays)
     losses: Delays = field(default_factory=Delays)
     billing: Billing = field(default_factory=Billing)
@@ -75,6 +76,7 @@ class NoticeHistory(Struct, omit_defaults=True):
         self.won_without_probe_through = max(self.won_without_probe_through, tally.won_without_probe_through)
 
         self.charges.add(tally.charge_delays, now, window_seconds)
+        self.wins.add(tally.win_delays, now, window_seconds)
         self.bills.add(tally.bill_delays, now, window_seconds)
         self.losses.add(tally.loss_delays, now, window_seconds)
 

@@ -59,7 +59,10 @@ class CallbackMonitor:
             if bucket is not None:
                 tally.charge_delays[bucket] += 1
                 tally.second(notice.closes).wins += 1
-        if posting.kind != NoticeKind.BILL or bucket is None:
+        if bucket is None:
+            return
+        if posting.kind == NoticeKind.WIN:
+            tally.win_delays[bucket] += 1
             return
         tally.bill_delays[bucket] += 1
         # Only some creatives call the billing address themselves, so theirs say nothing about the exchange.

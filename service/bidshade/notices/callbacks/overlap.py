@@ -69,6 +69,16 @@ class Overlap(Struct, omit_defaults=True):
         self.clicks = self.clicks * kept_share + clicks
         self.silent_clicks = self.silent_clicks * kept_share + silent_clicks
 
+    def add_late_wins(self, wins: int) -> None:
+        """Their bids were counted as billed without a win in an earlier join.
+
+        Late bills are not added. Where bills are slow they are many, and would hide a real loss whenever traffic falls.
+        """
+        for counts in (self.recent, self.lasting):
+            paired = min(wins, counts.bills - counts.both)
+            counts.wins += paired
+            counts.both += paired
+
     def add_latest(self, counts: NoticeCounts, late_losses: int) -> None:
         """The bids of `late_losses` were counted as silent in an earlier join."""
         self.latest = self.latest.blend(counts, _LATEST_WINS)

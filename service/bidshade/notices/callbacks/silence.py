@@ -112,13 +112,15 @@ async def report_overlap(store: Store, decisions: pl.DataFrame, strays: Sequence
     of_all_ads = _count_by_kind(counted)
     of_unsuspected_ads = _count_by_kind(counted.filter(~pl.col("suspected")))
     late_losses = Counter(stray.traffic for stray in strays if _is_late_loss(stray))
+    late_wins = Counter(stray.traffic for stray in strays if stray.late and stray.follows_bill)
 
     def change(kind: str, joins: JoinHistory) -> None:
         row = of_all_ads.get(kind, _NO_BIDS)
         joins.overlap.add(_notice_counts(row), row["clicks"], row["silent_clicks"])
+        joins.overlap.add_late_wins(late_wins[kind])
         joins.overlap.add_latest(_notice_counts(of_unsuspected_ads.get(kind, _NO_BIDS)), late_losses[kind])
 
-    await _update(store, sorted(of_all_ads.keys() | late_losses.keys()), change)
+    await _update(store, sorted(of_all_ads.keys() | late_losses.keys() | late_wins.keys()), change)
 
 
 def _is_late_loss(outcome: Outcome) -> bool:

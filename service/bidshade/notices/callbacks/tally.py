@@ -18,6 +18,7 @@ class Tally:
     """When the last notice of any sort arrived."""
     charge_delays: Counter[int] = field(default_factory=Counter)
     """Of the first win or billing notice for each bid."""
+    win_delays: Counter[int] = field(default_factory=Counter)
     bill_delays: Counter[int] = field(default_factory=Counter)
     loss_delays: Counter[int] = field(default_factory=Counter)
     """Of the notices that a bid was outbid."""
