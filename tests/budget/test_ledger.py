@@ -100,6 +100,16 @@ def test_money_held_for_lost_notices_cannot_be_leased_and_gives_way_to_a_late_on
     assert (books.balance().spent, books.balance().unseen) == (3 * BID, 0)
 
 
+def test_silent_bids_stay_held_as_far_as_their_wins_were_missed(store, witness):
+    books = Books(store, witness)
+    books.take(5 * BID)
+    books.post((LOSS, 0, -1))
+    books.close({SITE: 5 * BID})
+    rule = KindRule(through=500, missed_spans=[(1, CLOSES - 1, 1.0), (CLOSES, CLOSES, 0.5)])
+    balance = books.balance(until=500, kinds={SITE: rule})
+    assert (balance.reserved, balance.unseen) == (0, 2 * BID)
+
+
 def test_refund_stays_held_as_far_as_bills_are_lost(store, witness):
     books = Books(store, witness)
     books.post((WIN, 0, -1), bill_by=200)

@@ -97,6 +97,9 @@ _HOURS_TO_SPEND = dict(zip(DELAYS, (0.75, 3, 4, 16), strict=True))
 _HOURS_TO_EARN = dict(zip(DELAYS, (2, 2, 4, 4), strict=True))
 
 
+OUTAGE = partial(budget_holds, budget=2.0, hours=0.5, auctions_a_second=3)
+
+
 def slowing_down(delay):
     return (Event(5 * MINUTE, change_exchange(notices=Notices(win_delay=delay))),)
 
@@ -108,7 +111,13 @@ def for_a_time(start, seconds, notices, *, usual):
 
 
 WITH_BILLS = Notices(bill_delay=fixed(5))
+WITH_LOSSES = Notices(loss_delay=PROMPT)
 LONG_TAILED_WINS_AND_BILLS = Notices(win_delay=long_tailed(2 * MINUTE), bill_delay=long_tailed(2 * MINUTE))
+OUTAGES = {
+    "of-wins": Notices(win_delay=None, loss_delay=PROMPT),
+    "of-wins-and-losses": Notices(win_delay=None),
+    "sent-again": Notices(win_delay=fixed(10 * MINUTE), loss_delay=fixed(10 * MINUTE)),
+}
 
 CASES = [
     Case("price-zero", partial(WRONG_PRICE, notices=Notices(told_price=lambda _: "0.00"))),
@@ -129,6 +138,10 @@ CASES = [
     Case("lost-wins-and-bills", partial(LOST, hours=1.5, notices=Notices(bill_delay=fixed(5), lost_share=0.3))),
     Case("long-tailed-wins-and-bills", partial(LATE, hours=3, notices=LONG_TAILED_WINS_AND_BILLS)),
     Case("lost-wins-and-losses", partial(LOST, notices=Notices(loss_delay=PROMPT, lost_share=0.3))),
+    *(
+        Case(f"outage-{name}", partial(OUTAGE, **for_a_time(3 * MINUTE, 5 * MINUTE, notices, usual=WITH_LOSSES)))
+        for name, notices in OUTAGES.items()
+    ),
     *(
         Case(f"surplus-{name}", partial(surplus_holds, hours=_HOURS_TO_EARN[name], win_delay=delay))
         for name, delay in DELAYS.items()

@@ -43,8 +43,9 @@ def _awaits_bill(billing: str, traffic: Traffic) -> bool:
     return traffic.may_bill if billing == "auto" else billing == "bill"
 
 
-def _note_bid(traffic: Traffic, ad: ChosenAd, price: Price) -> None:
+def _note_bid(traffic: Traffic, ad: ChosenAd, price: Price, closes: int) -> None:
     tally = traffic.tally
+    tally.second(closes).bids += 1
     tally.expected_wins += price.win_probability
     if ad.imp.exp > tally.promised_seconds:
         tally.promised_seconds = min(ad.imp.exp, _LONGEST_PROMISE_SECONDS)
@@ -75,7 +76,7 @@ def reserve_bids(
 
         traffic = budgets.traffic[ad.kind]
         if campaign_key and not ad.flags & tokens.TEST:
-            _note_bid(traffic, ad, price)
+            _note_bid(traffic, ad, price, closes)
         horizon = max(least_horizon, traffic.horizon_minutes)
         if ad.imp.exp:
             horizon = max(horizon, health.horizon_minutes(min(ad.imp.exp, _LONGEST_PROMISE_SECONDS)))

@@ -14,6 +14,8 @@ class KindRule(Struct, kw_only=True):
 
     through: float
     """Silent bids up to here give their money back."""
+    missed_spans: Sequence[tuple[int, int, float]] = ()
+    """The first and the last second of each time whose wins went unreported, and the share that stays held for them."""
     billed_from: float = 0
     billed_through: float = 0
     """A win between these two is refunded once its bill is overdue."""

@@ -81,7 +81,7 @@ class Joiner:
         decisions = await dropped_ads.judge(store, decisions, self._clock.time(), self._round_seconds)
         await silence.report_silence(store, decisions, kinds)
         decisions = await asyncio.to_thread(lambda: labels.label(silence.mark_unheard(decisions, kinds)))
-        await silence.report_overlap(store, decisions, strays)
+        await silence.report_overlap(store, decisions, strays, kinds)
         return await asyncio.to_thread(self._stage, name, decisions, strays)
 
     def _stage(self, name: str, decisions: pl.DataFrame, strays: list[Outcome]) -> _Staged:

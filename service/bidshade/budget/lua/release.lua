@@ -24,12 +24,21 @@ local function close_abandoned_leases()
   end
 end
 
-local function end_wait(id, lane)
+local function unseen_nanos(share, closes, rule)
+  local won_share = 0
+  for _, span in ipairs(rule.missed_spans) do
+    local first, last, its_share = unpack(span)
+    if first <= closes and closes <= last then won_share = math.max(won_share, its_share) end
+  end
+  return math.max(share.charged * rule.unseen_per_charge, share.held * won_share)
+end
+
+local function end_wait(id, lane, closes)
   local lease = read_lease(id)
   for kind, share in pairs(lease.kinds or {}) do
     if lane == kind or lane == ANY_KIND then
       local rule = rules().kinds[kind]
-      if rule then hold_unseen(lease.day, share.charged * rule.unseen_per_charge) end
+      if rule then hold_unseen(lease.day, unseen_nanos(share, closes, rule)) end
       release(lease, share.held)
       share.was_released = true
     end
@@ -49,8 +58,8 @@ local function release_silent_bids()
       local rule = rules().kinds[lane]
       local through = rule and rule.through or rules().any_kind_through
       for _, entry in ipairs(lane_entries(waiting, lane, oldest, through, MOST_AT_ONCE)) do
-        local _, _, id = parse_lane_entry(entry)
-        end_wait(id, lane)
+        local _, closes, id = parse_lane_entry(entry)
+        end_wait(id, lane, closes)
         redis.call('ZREM', waiting, entry)
       end
     end

@@ -105,9 +105,8 @@ class Billing(Struct, omit_defaults=True):
     def breaks_through(self, expected_through: float) -> Breaks:
         """As they look now. Bills that are still to come may yet mend the latest."""
         breaks = copy(self.breaks)
-        for stretch in self.timeline.stretches:
-            if stretch.first <= expected_through:
-                breaks.judge(stretch)
+        for stretch in self.timeline.begun_by(expected_through):
+            breaks.judge(stretch)
         return breaks
 
     def forget_after(self, latest: int) -> None:

@@ -9,6 +9,7 @@ from bidshade.budget.release import KindRule, ReleaseRules
 from bidshade.config import Exchange, Settings
 from bidshade.notices.callbacks import history
 from bidshade.notices.callbacks.history import OUTAGE_SECONDS, OUTAGE_WINS, JoinHistory, NoticeHistory, SilentRun
+from bidshade.notices.callbacks.missed_wins import MissedSpan
 from bidshade.notices.callbacks.overlap import LostNotices
 from bidshade.openrtb import tokens
 from bidshade.store.connection import Command, Store
@@ -135,6 +136,12 @@ class CallbackHealth:
         is_too_early = self.now < self.notices.first_bid + _WAITS_BEFORE_ALERT * self.pair_wait_seconds
         return estimate._replace(share=0) if is_too_early else estimate
 
+    def missed_spans(self, through: float = 0) -> tuple[MissedSpan, ...]:
+        """It looks ahead to the latest win, so that a span is known before its first bids are freed."""
+        if not self.exchange.hold_for_lost_notices:
+            return ()
+        return self.notices.missed_wins.spans_through(max(through, self.notices.won_through))
+
     # Billing.
 
     @property
@@ -168,8 +175,10 @@ class CallbackHealth:
 
     def release_rule(self, stored_through: float) -> KindRule:
         lost = self.lost_notices
+        through = self.releasable_through(stored_through)
         rule = KindRule(
-            through=self.releasable_through(stored_through),
+            through=through,
+            missed_spans=self.missed_spans(through),
             unseen_per_charge=lost.unseen_per_charge,
             owed_per_unbilled=lost.owed_per_unbilled,
         )

@@ -7,6 +7,7 @@ from msgspec import Struct, field, msgpack
 
 from bidshade.notices.callbacks.billing import Billing
 from bidshade.notices.callbacks.delays import Delays
+from bidshade.notices.callbacks.missed_wins import MissedWins
 from bidshade.notices.callbacks.overlap import Overlap
 from bidshade.notices.callbacks.probes import ProbeRation
 from bidshade.notices.callbacks.tally import Tally
@@ -41,6 +42,7 @@ class NoticeHistory(Struct, omit_defaults=True):
     bills: Delays = field(default_factory=Delays)
     losses: Delays = field(default_factory=Delays)
     billing: Billing = field(default_factory=Billing)
+    missed_wins: MissedWins = field(default_factory=MissedWins)
     probes: ProbeRation = field(default_factory=ProbeRation)
 
     @property
@@ -87,6 +89,10 @@ class NoticeHistory(Struct, omit_defaults=True):
             expected_through=reported_through - self.bills.wait_seconds,
             overdue_through=reported_through - billing_deadline_seconds,
         )
+        if self.losses.count:
+            wait_seconds = max(window_seconds, self.charges.wait_seconds, self.losses.wait_seconds)
+            # Only a later bid's win shows that the wins before it are not merely slow.
+            self.missed_wins.add(tally.seconds.values(), min(reported_through - wait_seconds, self.won_through))
 
     def _forget_the_future(self, now: float, window_seconds: float) -> None:
         """A clock that was ahead, or a window that was longer, must not vouch for bids that are yet to be made."""
@@ -96,6 +102,7 @@ class NoticeHistory(Struct, omit_defaults=True):
         self.won_through = min(self.won_through, latest_closes)
         self.won_without_probe_through = min(self.won_without_probe_through, latest_closes)
         self.billing.forget_after(latest_closes)
+        self.missed_wins.timeline.forget_after(latest_closes)
 
 
 class SilentRun(Struct, array_like=True):

@@ -49,6 +49,7 @@ class CallbackMonitor:
 
         bucket = self._delay_bucket(posting.traffic, notice)
         if posting.kind == NoticeKind.LOSS:
+            tally.second(notice.closes).losses += 1
             if bucket is not None and notice.outcome.verdict == Verdict.OUTBID:
                 tally.loss_delays[bucket] += 1
             return

@@ -32,6 +32,19 @@ class NoticeCounts(Struct, array_like=True):
     def charges(self) -> float:
         return self.wins + self.bills - self.both
 
+    @property
+    def silent_share(self) -> float:
+        return self.silent / max(1, self.silent + self.losses + self.charges)
+
+    @property
+    def has_losses(self) -> bool:
+        return self.losses >= _LEAST_LOSSES_PER_SILENT_BID * self.silent
+
+    @property
+    def answers_most_bids(self) -> bool:
+        """The exchange is taken to send a win or a loss for every bid."""
+        return self.losses >= _LEAST_OVERLAP and self.has_losses and self.silent_share <= _MOST_LOST
+
     def blend(self, new: "NoticeCounts", remembered_wins: float) -> Self:
         # Bids without wins age the counts too, but slowly, so that enough wins remain where they are rare.
         age = new.charges + (new.losses + new.silent) / 100
@@ -89,8 +102,8 @@ class Overlap(Struct, omit_defaults=True):
         latest, recent, lasting = self.latest, self.recent, self.lasting
         if lasting.both >= _LEAST_OVERLAP and recent.both >= 1:
             return self._from_bills()
-        if lasting.losses >= _LEAST_OVERLAP and latest.losses >= _LEAST_LOSSES_PER_SILENT_BID * latest.silent:
-            return _from_silent_share(latest.silent / max(1, latest.silent + latest.losses + latest.charges))
+        if lasting.losses >= _LEAST_OVERLAP and latest.has_losses:
+            return _from_silent_share(latest.silent_share)
         if self.clicks >= _LEAST_OVERLAP:
             return self._from_clicks()
         return LostNotices()

@@ -106,9 +106,18 @@ def _notice_counts(row: Mapping[str, int]) -> NoticeCounts:
     )
 
 
-async def report_overlap(store: Store, decisions: pl.DataFrame, strays: Sequence[Outcome]) -> None:
+def _in_missed_span(kinds: HealthByKind) -> pl.Expr:
+    spans = [
+        (pl.col("kind") == kind) & pl.col("closes").is_between(span.first, span.last)
+        for kind, known in kinds.items()
+        for span in known.missed_spans()
+    ]
+    return pl.any_horizontal(False, *spans)
+
+
+async def report_overlap(store: Store, decisions: pl.DataFrame, strays: Sequence[Outcome], kinds: HealthByKind) -> None:
     """Count the notices of labelled decisions. In an outage all are missing, which is no estimate of the usual loss."""
-    counted = decisions.filter(pl.col("is_ours") & ~pl.col("in_outage"))
+    counted = decisions.filter(pl.col("is_ours") & ~pl.col("in_outage") & ~_in_missed_span(kinds))
     of_all_ads = _count_by_kind(counted)
     of_unsuspected_ads = _count_by_kind(counted.filter(~pl.col("suspected")))
     late_losses = Counter(stray.traffic for stray in strays if _is_late_loss(stray))

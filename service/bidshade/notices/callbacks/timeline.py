@@ -25,17 +25,25 @@ class Stretch(Struct, array_like=True):
 
     first: int
     last: int
+    bids: int = 0
     wins: int = 0
     """Bids that a win or a bill has charged."""
     bills: int = 0
     """Those that the exchange itself sent."""
+    losses: int = 0
+
+    @property
+    def silent(self) -> int:
+        return max(0, self.bids - self.wins - self.losses)
 
     def joined_with(self, other: "Stretch") -> "Stretch":
         return Stretch(
             first=min(self.first, other.first),
             last=max(self.last, other.last),
+            bids=self.bids + other.bids,
             wins=self.wins + other.wins,
             bills=self.bills + other.bills,
+            losses=self.losses + other.losses,
         )
 
 
@@ -63,6 +71,9 @@ class Timeline(Struct, omit_defaults=True):
         stretches = self.stretches
         place = min(range(len(stretches) - 1), key=lambda each: stretches[each + 1].last - stretches[each].first)
         stretches[place] = stretches[place].joined_with(stretches.pop(place + 1))
+
+    def begun_by(self, through: float) -> list[Stretch]:
+        return [stretch for stretch in self.stretches if stretch.first <= through]
 
     def take(self, through: float) -> list[Stretch]:
         """Remove and return the stretches that have ended by then."""
