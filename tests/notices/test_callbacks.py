@@ -4,6 +4,7 @@ from collections import Counter
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import msgpack
 
 from bidshade.config import Settings
 from bidshade.notices.callbacks.delays import Delays, bucket_of
@@ -97,3 +98,13 @@ def test_probe_that_was_asked_for_before_redis_lost_its_histories_is_still_repor
     monitor.probes.wanted[KIND] = 4000
     store(lambda emptied: monitor.report(emptied, now=9000))
     assert monitor.probes.permits == {KIND: 4000}
+
+
+@pytest.mark.parametrize(("lossy_minutes", "lines"), [(2, 0), (10, 1)])
+def test_lost_notices_are_logged_once_and_only_if_it_lasts(caplog, lossy_minutes, lines):
+    monitor = CallbackMonitor(Settings())
+    for minute in range(12):
+        counts = NoticeCounts(wins=40, losses=40, silent=20 if minute < lossy_minutes else 0)
+        joins = JoinHistory(overlap=Overlap(lasting=counts, latest=counts))
+        monitor.follow([{}, {KIND.encode(): msgpack.encode(joins)}], now=9000 + 60 * minute)
+    assert caplog.text.count("are lost") == lines

@@ -22,6 +22,8 @@ from bidshade.store.fleet import NoticeGap
 
 _log = logging.getLogger(__name__)
 ALARMING_LOST_SHARE = 0.05
+_ALARMING_SECONDS = 300
+"""As the alert does. Ads that are dropped look like lost notices until they are suspected."""
 _KINDS_A_REPORT = 32
 _EMPTY = Tally()
 
@@ -31,7 +33,8 @@ class CallbackMonitor:
         self._settings = settings
         self._probe_budget = None if settings.probe_budget is None else to_nanos(settings.probe_budget)
         self._unreported: dict[str, Tally] = {}
-        self._lossy_kinds: set[str] = set()
+        self._lossy_since: dict[str, float] = {}
+        self._logged_as_lossy: set[str] = set()
         self._has_upgraded = False
         self.traffic: TrafficByKind = defaultdict(Traffic)
         self.probes = Probes()
@@ -140,9 +143,13 @@ class CallbackMonitor:
         probes.permits = {kind: cost for kind, cost in probes.permits.items() if kind in probes.kinds}
 
     def _warn_of_lost_notices(self, known: CallbackHealth) -> None:
-        share = known.lost_notices.share
+        kind, share = known.kind, known.lost_notices.share
         if share < ALARMING_LOST_SHARE / 2:
-            self._lossy_kinds.discard(known.kind)
-        elif share >= ALARMING_LOST_SHARE and known.kind not in self._lossy_kinds:
-            self._lossy_kinds.add(known.kind)
-            _log.error("about %.0f%% of the notices for %s are lost; money is held for them", 100 * share, known.kind)
+            self._logged_as_lossy.discard(kind)
+        if share < ALARMING_LOST_SHARE:
+            self._lossy_since.pop(kind, None)
+            return
+        has_lasted = known.now - self._lossy_since.setdefault(kind, known.now) >= _ALARMING_SECONDS
+        if has_lasted and kind not in self._logged_as_lossy:
+            self._logged_as_lossy.add(kind)
+            _log.error("about %.0f%% of the notices for %s are lost; money is held for them", 100 * share, kind)
