@@ -33,6 +33,7 @@ class Worker:
         self._publisher = RoundPublisher(store, settings, clock)
         self._started = clock.time()
         self._next_round = 0.0
+        self._has_upgraded = False
         self._read_failures = FailureLog("reading what earlier rounds stored")
         self.jobs = [
             self._membership.heartbeat,
@@ -57,7 +58,9 @@ class Worker:
     async def _join(self) -> None:
         await self._joiner.admit_committed()
         fleet = self._membership.fleet
-        await upgrade_from_format_1(self._store)
+        if not self._has_upgraded:
+            await upgrade_from_format_1(self._store)
+            self._has_upgraded = True
         kinds = await health.read(self._store, self._settings, self._clock.time())
         behind = list(self._membership.partitions)
         while behind:
