@@ -6,6 +6,7 @@ A token is 48 bytes, so that its 64 characters fit Google's feedback payload. It
 import binascii
 import struct
 from collections.abc import Sequence
+from functools import cache
 from hashlib import blake2b
 from hmac import compare_digest
 from zlib import crc32
@@ -32,7 +33,6 @@ TRAFFIC_CODES = {
     for channel_number, channel in enumerate(CHANNELS)
     for media_number, media in enumerate(MEDIA)
 }
-TRAFFIC_SUFFIXES = {code: f"/{channel}/{media}" for (channel, media), code in TRAFFIC_CODES.items()}
 
 SEQUENCE_BITS = 16
 """A bid's id is its lease's id, followed by this many bits for its number within the lease."""
@@ -88,9 +88,10 @@ def currency_code(currency: str) -> int:
     return int(currency, 36)
 
 
+@cache
 def traffic_kinds(exchange: str) -> tuple[str, ...]:
     """By traffic code: the units in which callbacks are judged, such as `default/site/banner`."""
-    return tuple(exchange + suffix for suffix in TRAFFIC_SUFFIXES.values())
+    return tuple(f"{exchange}/{channel}/{media}" for channel, media in TRAFFIC_CODES)
 
 
 def exchange_of(kind: str) -> str:

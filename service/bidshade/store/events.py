@@ -9,7 +9,7 @@ from msgspec import Struct, msgpack
 
 from bidshade.auction.money import ONE_IMPRESSION
 from bidshade.errors import InputError
-from bidshade.openrtb.tokens import Click
+from bidshade.openrtb.tokens import TRAFFIC, Click, traffic_kinds
 
 VERSION = 1
 """Structs are stored as arrays: a new field goes last, with a default."""
@@ -70,6 +70,11 @@ class Record(Struct, array_like=True, gc=False):
     """Another ad was eligible too."""
     stand_in_for: int = 0
     """The key of the ad that was chosen first and sat out, because the exchange may be dropping it."""
+
+    @property
+    def traffic(self) -> str:
+        """The kind of traffic; empty for a decision without a campaign."""
+        return traffic_kinds(self.exchange)[self.flags & TRAFFIC] if self.campaign else ""
 
 
 class Outcome(Struct, array_like=True, gc=False):

@@ -22,7 +22,6 @@ _WON = _VERDICT >= Verdict.WON
 _IS_TEST = pl.col("flags") & tokens.TEST != 0
 _IS_OURS = (pl.col("campaign") != "") & (pl.col("mode") != Mode.SHADOW) & ~_IS_TEST
 """A real bid of a campaign: it reserved money, and silence means that it lost."""
-_TRAFFIC_SUFFIX = (pl.col("flags") & tokens.TRAFFIC).replace_strict(tokens.TRAFFIC_SUFFIXES, return_dtype=pl.String)
 
 
 class Matched(NamedTuple):
@@ -40,7 +39,7 @@ def match(ready: Ready) -> Matched:
         .with_columns(
             _features(records),
             pl.Series("closes", closes, pl.Int64),
-            kind=pl.col("exchange") + _TRAFFIC_SUFFIX,
+            pl.Series("kind", [record.traffic for record in records], pl.String),
             test=_IS_TEST,
             is_ours=_IS_OURS,
         )

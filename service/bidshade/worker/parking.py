@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from math import inf
 from typing import NamedTuple
 
-from bidshade.openrtb import tokens
 from bidshade.store import events, streams
 from bidshade.store.events import Outcome, Record
 from bidshade.store.streams import Due, ParkedBatch
@@ -18,10 +17,6 @@ class Ready(NamedTuple):
     closes: list[int]
     """For each record."""
     outcomes: list[Outcome]
-
-
-def _kind_of(record: Record) -> str:
-    return record.exchange + tokens.TRAFFIC_SUFFIXES[record.flags & tokens.TRAFFIC] if record.campaign else ""
 
 
 def sort_out(due: Due, closed_by: float, graces: Mapping[str, float]) -> tuple[Ready, list[ParkedBatch]]:
@@ -40,7 +35,7 @@ def sort_out(due: Due, closed_by: float, graces: Mapping[str, float]) -> tuple[R
         if waiting:
             unparked = []
             for record in records:
-                kind = _kind_of(record)
+                kind = record.traffic
                 if kind in waiting:
                     parked_records[kind, batch.closes].append(record)
                     parked_from[kind] = min(parked_from.get(kind, inf), batch.closes)
