@@ -1,8 +1,10 @@
 """One round trip that tells the fleet how far this process has stored its events, and brings back what to follow."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import ceil, inf
+from typing import Any
 
 from bidshade.bidder.record_writer import RecordWriter
 from bidshade.budget.exploration import ExplorationLeases
@@ -81,11 +83,14 @@ class Heartbeat:
             self.fleet = fleet.read(fleet_reply)
             self.callbacks.last_gap = self.fleet.last_gap
             if with_callbacks:
-                self._last_callbacks = self._last_beat
-                self.callbacks.follow(replies[: len(look)], now)
-                rules = health.release_rules(self.callbacks.health.values(), self.fleet.releasable_through)
-                self.leases.note_heartbeat(rules)
-                self.witness.wait_seconds = ceil(max(self._longest_window, self._longest_wait()))
+                self._follow_callbacks(replies[: len(look)], self.fleet, now)
+
+    def _follow_callbacks(self, histories: Sequence[Any], answer: Fleet, now: float) -> None:
+        """Pass the callback rule's conclusions on to the bids, the leases and the journal."""
+        self._last_callbacks = self._last_beat
+        self.callbacks.follow(histories, now)
+        self.leases.note_heartbeat(health.release_rules(self.callbacks.health.values(), answer.releasable_through))
+        self.witness.wait_seconds = ceil(max(self._longest_window, self._longest_wait()))
 
     def _longest_wait(self) -> float:
         return max((known.wait_seconds for known in self.callbacks.health.values()), default=0)
