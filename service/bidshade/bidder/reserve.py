@@ -43,12 +43,11 @@ def _awaits_bill(billing: str, traffic: Traffic) -> bool:
     return traffic.may_bill if billing == "auto" else billing == "bill"
 
 
-def _note_bid(traffic: Traffic, ad: ChosenAd, price: Price, closes: int) -> None:
+def _note_bid(traffic: Traffic, price: Price, closes: int, promised_seconds: int) -> None:
     tally = traffic.tally
     tally.second(closes).bids += 1
     tally.expected_wins += price.win_probability
-    if ad.imp.exp > tally.promised_seconds:
-        tally.promised_seconds = min(ad.imp.exp, _LONGEST_PROMISE_SECONDS)
+    tally.promised_seconds = max(tally.promised_seconds, promised_seconds)
 
 
 def reserve_bids(
@@ -75,13 +74,17 @@ def reserve_bids(
             continue
 
         traffic = budgets.traffic[ad.kind]
+        promised_seconds = min(ad.imp.exp, _LONGEST_PROMISE_SECONDS)
         if campaign_key and not ad.flags & tokens.TEST:
-            _note_bid(traffic, ad, price, closes)
+            _note_bid(traffic, price, closes, promised_seconds)
         horizon = max(least_horizon, traffic.horizon_minutes)
-        if ad.imp.exp:
-            horizon = max(horizon, health.horizon_minutes(min(ad.imp.exp, _LONGEST_PROMISE_SECONDS)))
+        if promised_seconds:
+            horizon = max(horizon, health.horizon_minutes(promised_seconds))
+        flags = ad.flags
+        if _awaits_bill(seller.settings.billing, traffic):
+            flags |= tokens.BILLS
         token = Token(
-            flags=ad.flags | tokens.BILLS if _awaits_bill(seller.settings.billing, traffic) else ad.flags,
+            flags=flags,
             closes=closes,
             horizon_minutes=horizon,
             id=reservation.bid_id,
