@@ -42,6 +42,16 @@ def test_bad_change_is_refused_with_its_cause(service, change, cause):
     assert service.campaign()["budget"] == 1000
 
 
+@pytest.mark.parametrize(
+    ("body", "key"),
+    [('{"budget": 5, "budget": 5000}', "budget"), ('{"targeting": {"domains": [], "domains": []}}', "domains")],
+)
+def test_repeated_key_is_refused(service, body, key):
+    response = service.api.patch("/v1/campaigns/house", content=body)
+    assert (response.status_code, response.json()["error"]) == (400, f"{key}: the key is given more than once")
+    assert service.campaign()["budget"] == 1000
+
+
 def test_pause_and_removal_hold_at_once_and_open_bids_are_still_charged(service):
     name, request = service.add_campaign()
     path, bid = f"/v1/campaigns/{name}", service.bid(request())

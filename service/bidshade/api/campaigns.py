@@ -1,17 +1,20 @@
 """`/v1/campaigns`: read and change campaigns while the service runs."""
 
 import asyncio
+import json
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 import msgspec
 from fastapi import APIRouter, Request
 
-from bidshade.api.http import MAX_API_BODY_BYTES, HttpError, Process, read_json
+from bidshade.api.http import MAX_API_BODY_BYTES, HttpError, Process, decode, headers_of, read_body
 from bidshade.bidder.process import BidderProcess
 from bidshade.budget.ledger import Balance
 from bidshade.campaigns import edits
 from bidshade.campaigns.campaign import Campaign
+from bidshade.errors import InputError
 from bidshade.reporting.status import describe_balance
 from bidshade.store import campaigns
 
@@ -21,6 +24,23 @@ _PATCH_TYPES = ("application/merge-patch+json", "application/json")
 _PATCH_BODY = {"requestBody": {"content": {media_type: {"schema": {"type": "object"}} for media_type in _PATCH_TYPES}}}
 _DECODER = msgspec.json.Decoder(dict[str, Any])
 _FIGURES = describe_balance(0, Balance()).keys()
+
+
+def _refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> None:
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise InputError(f"{key}: the key is given more than once")
+
+
+async def _read_fields(request: Request) -> dict[str, Any]:
+    body = await read_body(request.receive, headers_of(request), MAX_API_BODY_BYTES)
+    fields = decode(_DECODER, body)
+    # msgspec keeps the last of a repeated key, and has no hook to see the others.
+    try:
+        json.loads(body, object_pairs_hook=_refuse_repeated_keys)
+    except RecursionError as error:
+        raise InputError(str(error)) from None
+    return fields
 
 
 def _existing(campaign: Campaign | None) -> Campaign:
@@ -60,7 +80,7 @@ async def get_campaign(process: Process, name: str) -> dict[str, Any]:
 
 @router.put("/{name}", openapi_extra=_PUT_BODY)
 async def put_campaign(request: Request, process: Process, name: str) -> dict[str, Any]:
-    given = await read_json(request, _DECODER, MAX_API_BODY_BYTES)
+    given = await _read_fields(request)
     # The figures are left out, so that what GET gave can be sent back.
     fields = {key: value for key, value in given.items() if key not in _FIGURES}
     campaign = edits.validate(name, fields, process.settings)
@@ -72,14 +92,14 @@ async def put_campaign(request: Request, process: Process, name: str) -> dict[st
 @router.patch("/{name}", openapi_extra=_PATCH_BODY)
 async def patch_campaign(request: Request, process: Process, name: str) -> dict[str, Any]:
     """A JSON Merge Patch: tables are merged by key, a list is replaced whole, and null restores a default."""
-    given = await read_json(request, _DECODER, MAX_API_BODY_BYTES)
+    given = await _read_fields(request)
     return await _alter(process, name, lambda campaign: edits.patch(campaign, given, process.settings))
 
 
 @router.patch("/{name}/creatives/{creative_id}", openapi_extra=_PATCH_BODY)
 async def patch_creative(request: Request, process: Process, name: str, creative_id: str) -> dict[str, Any]:
     """A JSON Merge Patch of one creative, such as `{"paused": true}`. The answer is the whole campaign."""
-    given = await read_json(request, _DECODER, MAX_API_BODY_BYTES)
+    given = await _read_fields(request)
 
     def change(campaign: Campaign) -> Campaign:
         if all(creative.id != creative_id for creative in campaign.creatives):
