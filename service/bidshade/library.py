@@ -24,9 +24,12 @@ from bidshade.logs.log import Source
 from bidshade.shading.decision import decide
 from bidshade.shading.exploration.allowance import Allowance
 from bidshade.shading.exploration.plan import Plan
-from bidshade.shading.inference import load_model
+from bidshade.shading.inference import model_of_file
+from bidshade.shading.model_file import as_one_file
 from bidshade.shading.policy import Policy
 from bidshade.shading.rows import Requests
+from bidshade.shading.stored import Arrays
+from bidshade.shading.trial import load_model
 
 Data = Any
 """A path, a Polars or pandas frame, or a dict of columns. Logs may also be a list of these."""
@@ -90,11 +93,11 @@ class _Setup:
 class Model:
     """A win-rate model, from `fit` or `load`."""
 
-    def __init__(self, data: bytes, setup: _Setup) -> None:
-        self._onnx = data
+    def __init__(self, model: Arrays, setup: _Setup) -> None:
+        self._model = model
         self._setup = setup
         shading_only = replace(Plan.initial(Learning(strategy="bs")), step_micros=setup.step_micros)
-        self._policy = Policy(load_model(data), shading_only)
+        self._policy = Policy(load_model(model), shading_only)
 
     @property
     def features(self) -> list[str]:
@@ -119,7 +122,7 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """One ONNX file, which `load` and `bidshade model import` both read."""
-        graph = onnx.load_model_from_string(self._onnx)
+        graph = as_one_file(self._model)
         metadata = _metadata(graph)
         metadata[_METADATA_KEY] = msgspec.json.encode(self._setup).decode()
         onnx.helper.set_model_props(graph, metadata)
@@ -187,8 +190,9 @@ def load(path: str | os.PathLike[str]) -> Model:
         if not data:
             raise InputError("the file is empty")
         # This explains what is wrong with a file that is no usable model, which reading its metadata would not.
-        load_model(data)
-        return Model(data, _stored_setup(data))
+        model = model_of_file(data)
+        load_model(model)
+        return Model(model, _stored_setup(data))
     except (InputError, OSError, msgspec.DecodeError) as error:
         raise InputError(f"{path}: {error}") from None
 

@@ -1,52 +1,44 @@
-"""One round of learning: remember, train, check, plan. The worker and replay both run it."""
+"""One round of learning: train, check, plan. The worker and replay both run it."""
 
 from dataclasses import dataclass, fields
-from typing import Any, Self, TypeVar
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bidshade.auction.labels import Micros
+from bidshade.auction.labels import Micros, is_labelled
 from bidshade.config import Learning
 from bidshade.errors import InputError
 from bidshade.rounds import planner
 from bidshade.shading.exploration.plan import Plan
-from bidshade.shading.exploration.strategy import TrainingSet
-from bidshade.shading.inference import WinModel, load_model
-from bidshade.shading.rows import Rows
-from bidshade.shading.stored import Arrays, pack, unpack
+from bidshade.shading.inference import WinModel, chunks
+from bidshade.shading.rows import Rows, sample
+from bidshade.shading.stored import Arrays
+from bidshade.shading.trial import load_model
 from bidshade.training import check
-from bidshade.training.export import to_onnx
-from bidshade.training.fit import PreviousFit, field_scales_after, fit
-from bidshade.training.memory import Memory, sample
+from bidshade.training.export import export
+from bidshade.training.recent import Recent
+from bidshade.training.trainer import Trainer
+from bidshade.training.win_rate import Family
 
-VERSION = 1
 MIN_LABELS = 30
-MIN_NEW_SHARE = 0.01
-"""New labels are gathered until they reach both this number and this share of the memory, and then trained on."""
-HELD_OUT_SHARE = 0.1
-MIN_HELD_OUT = 10
-MAX_HELD_OUT = 5000
-ROUGH_FIT_ROWS = 30_000
+"""A model is made once this many labels have come since the last."""
+_CHECKED_SHARE = 0.1
+_CHECKED_RANGE = (MIN_LABELS, 2000)
+_RECENT_FOR_PLAN = 8192
+_FORMAT_1_BATCH = 10_000
 
 
 @dataclass(frozen=True, slots=True)
 class RoundResult:
-    model: bytes
-    """The ONNX model that should be live; empty while none has been trained."""
-    trained: bytes | None
+    model: Arrays
+    """The model that should be live; empty while none has been trained."""
+    trained: Arrays | None
     """A new model that was accepted in this round."""
     rejected: bool
     """Whether a new model was worse on the newest labelled rows."""
     plan: bytes
     """Made for `model`."""
-    report: dict[str, float]
-
-
-@dataclass(frozen=True, slots=True)
-class _Training:
-    model: bytes
-    rejected: bool
     report: dict[str, float]
 
 
@@ -56,134 +48,122 @@ class Learner:
         self.step_micros = step_micros
         self._seed = seed
         self._rounds = 0
-        self._untrained_labels = 0
-        self._model = b""
-        self._memory = Memory()
+        self._new_labels = 0
+        """Since the last model was made."""
+        self._rows_this_round = 0
+        self._model: Arrays = {}
+        self._trainer = Trainer(Family.of(learning), step_micros)
+        self._recent = Recent()
         self._traffic = Rows.empty()
-        self._previous_fit: PreviousFit | None = None
+
+    def learn(self, rows: Rows) -> None:
+        """Take decisions whose window has closed, or a past log. A round's rows may come in several parts."""
+        if not len(rows):
+            return
+        random = np.random.default_rng([self._seed, self._rounds, self._rows_this_round])
+        traffic = sample(rows, planner.SAMPLE, random)
+        if self._rows_this_round:
+            traffic = sample(Rows.concat([self._traffic, traffic]), planner.SAMPLE, random)
+        self._traffic = traffic
+        self._rows_this_round += len(rows)
+
+        labelled = rows.take(is_labelled(rows.low, rows.high) & (rows.weight > 0))
+        self._train(labelled)
+        self._recent.add(labelled)
 
     def correct(self, ids: NDArray[np.uint64], low: Micros, high: Micros) -> None:
-        """Replace the labels of remembered rows. The next model learns from them."""
-        self._memory.correct(ids, low, high)
+        """Replace the labels of recent rows."""
+        changed = self._recent.correct(ids, low, high)
+        self._train(changed.take(is_labelled(changed.low, changed.high)))
 
-    def step(self, rows: Rows, pinned: bytes | None = None, *, may_train: bool = True) -> RoundResult:
-        """Learn from the decisions whose window closed since the last round, or a past log, and plan the next.
+    def _train(self, rows: Rows) -> None:
+        self._trainer.learn(rows)
+        self._new_labels += int(np.count_nonzero(rows.weight > 0))
+
+    def finish_round(self, pinned: Arrays | None = None) -> RoundResult:
+        """Make a model of what was learned, and plan the next round.
 
         A `pinned` model is planned for in place of the trained one, and training goes on behind it.
         """
+        report = {
+            "rows": float(self._rows_this_round),
+            "weights": float(len(self._trainer.weights)),
+            "moved_curves": float(self._trainer.moved_curves),
+        }
+        if self._rows_this_round:
+            self._trainer.end_round()
         self._rounds += 1
-        random = np.random.default_rng([self._seed, self._rounds])
-        self._untrained_labels += self._memory.add(rows, random)
-        if len(rows):
-            self._traffic = sample(rows, planner.SAMPLE, random)
-        report = {"rows": float(len(rows)), "remembered": float(len(self._memory.rows))}
+        self._rows_this_round = 0
 
         trained = None
         rejected = False
-        if may_train and self._has_enough_new_labels():
-            training = self._train()
-            report |= training.report
-            rejected = training.rejected
+        if self._new_labels >= MIN_LABELS:
+            candidate = export(self._trainer)
+            rejected = self._is_worse(candidate, report)
+            self._new_labels = 0
             if not rejected:
-                trained = training.model
-                self._model = trained
-        self._memory.trim()
+                trained = self._model = candidate
 
         live = self._model if pinned is None else pinned
         plan = self.plan(load_model(live), self._traffic)
         report |= {"threshold": plan.threshold, "explored_share": plan.explored_share}
         return RoundResult(model=live, trained=trained, rejected=rejected, plan=plan.dump(), report=report)
 
+    def step(self, rows: Rows, pinned: Arrays | None = None) -> RoundResult:
+        """A whole round."""
+        self.learn(rows)
+        return self.finish_round(pinned)
+
     def plan(self, model: WinModel, traffic: Rows, anchors: int = planner.ANCHORS) -> Plan:
-        """The plan for a round like `traffic`, given the remembered labels."""
-        training_set = TrainingSet(rows=self._memory.rows, field_scales=field_scales_after(self._previous_fit))
-        return planner.make_plan(
-            self.learning, model, traffic, training_set, step_micros=self.step_micros, anchors=anchors
-        )
+        """The plan for a round like `traffic`."""
+        recent = self._recent.newest(_RECENT_FOR_PLAN)
+        return planner.make_plan(self.learning, model, traffic, recent, step_micros=self.step_micros, anchors=anchors)
 
-    def _has_enough_new_labels(self) -> bool:
-        return self._untrained_labels >= max(MIN_LABELS, MIN_NEW_SHARE * len(self._memory.rows))
-
-    def _train(self) -> _Training:
-        """Fit a new model, and compare it with the last accepted one on the newest rows, which neither has seen."""
-        rows = self._memory.rows
-        new_labels = min(self._untrained_labels, len(rows))
-        self._untrained_labels = 0
-        held_out_count = self._held_out_count(new_labels)
-        training_count = len(rows) - held_out_count
-
-        if self._previous_fit is None:
-            # A rough fit on a sample finds the fields' scales, which the real fit needs for its priors.
-            stride = 1 + training_count // ROUGH_FIT_ROWS
-            self._fit(slice(None, training_count, stride))
-        candidate = self._fit(slice(training_count))
-        slope, curvature = check.residual(load_model(candidate), rows, self.step_micros)
-        market_moved = self._memory.forget_if_moved(slope, curvature, new_labels)
-        if market_moved:
-            candidate = self._fit(slice(training_count))
-
-        report = {"market_moved": float(market_moved)}
-        if not held_out_count:
-            return _Training(model=candidate, rejected=False, report=report)
-        held_out = rows.take(slice(training_count, None))
-        new_loss = check.log_loss(load_model(candidate), held_out, self.step_micros)
-        live_loss = check.log_loss(load_model(self._model), held_out, self.step_micros)
-        report |= {"log_loss": float(new_loss.mean()), "previous_log_loss": float(live_loss.mean())}
-        return _Training(model=candidate, rejected=check.is_worse(new_loss, live_loss), report=report)
-
-    def _held_out_count(self, new_labels: int) -> int:
+    def _is_worse(self, candidate: Arrays, report: dict[str, float]) -> bool:
+        """Compare it with the last accepted model on the newest labels. Adds both losses to `report`."""
         if not self._model:
-            return 0  # The first model has nothing to be compared with.
-        return int(np.clip(HELD_OUT_SHARE * new_labels, MIN_HELD_OUT, MAX_HELD_OUT))
+            return False
+        newest = self._recent.newest(int(np.clip(_CHECKED_SHARE * self._new_labels, *_CHECKED_RANGE)))
+        new_loss = check.log_loss(load_model(candidate), newest, self.step_micros)
+        live_loss = check.log_loss(load_model(self._model), newest, self.step_micros)
+        report |= {"log_loss": float(new_loss.mean()), "previous_log_loss": float(live_loss.mean())}
+        return check.is_worse(new_loss, live_loss)
 
-    def _fit(self, which: slice) -> bytes:
-        """Fit these remembered rows, starting from the previous fit. Returns the ONNX model."""
-        rows = self._memory.rows.take(which)
-        fitted = fit(self.learning, rows, self._memory.era[which], self.step_micros, self._previous_fit)
-        self._previous_fit = fitted.for_next_fit()
-        return to_onnx(fitted)
-
-    def dump(self) -> bytes:
-        state: dict[str, Any] = {
-            "counters": [self._seed, self._rounds, self._untrained_labels],
-            "family": self._family(),
-            "model": np.frombuffer(self._model, np.uint8),
-            "era": self._memory.era,
-        }
-        state |= _stored_fields("memory", self._memory.rows)
-        state |= _stored_fields("traffic", self._traffic)
-        if self._previous_fit is not None:
-            state |= _stored_fields("start", self._previous_fit)
-        return pack(VERSION, state)
+    def state(self) -> Arrays:
+        """All but the model. The arrays are the learner's own, and later rounds change them."""
+        traffic = {f"traffic.{column.name}": getattr(self._traffic, column.name) for column in fields(Rows)}
+        counters = np.array([self._seed, self._rounds, self._new_labels, self._recent.added])
+        return {"counters": counters, "recent": self._recent.ring, **traffic, **self._trainer.state()}
 
     @classmethod
-    def load(cls, data: bytes, learning: Learning, step_micros: int) -> Self:
-        """After a change of model family the old model stays live until one of the new family is accepted."""
-        state = unpack("the learner's state", VERSION, data)
+    def restore(cls, state: Arrays, model: Arrays, learning: Learning, step_micros: int) -> Self:
+        """`model` is the newest trained one. It stays live until another is accepted."""
         learner = cls(learning, step_micros)
+        learner._model = model
         try:
-            learner._seed, learner._rounds, learner._untrained_labels = state["counters"].tolist()
-            learner._model = state["model"].tobytes()
-            learner._memory = Memory(rows=_restored(Rows, "memory", state), era=state["era"])
-            learner._traffic = _restored(Rows, "traffic", state)
-            same_family = state["family"].item() == learner._family()
-            if same_family and "start.ladder" in state:
-                learner._previous_fit = _restored(PreviousFit, "start", state)
+            if "memory.ids" in state:
+                learner._learn_format_1(state)
+            else:
+                learner._seed, learner._rounds, learner._new_labels, added = state["counters"].tolist()
+                learner._recent = Recent(state["recent"], added)
+                learner._trainer = Trainer.restore(state, Family.of(learning), step_micros)
+            learner._traffic = _stored_rows("traffic", state)
         except KeyError as error:
             raise InputError(f"the learner's state is corrupt: it has no {error}") from None
+        if not model:
+            learner._new_labels = learner._recent.added
         return learner
 
-    def _family(self) -> str:
-        return self.learning.distribution if self.learning.model == "pdm" else "npdm"
+    def _learn_format_1(self, state: Arrays) -> None:
+        """It kept its labels in place of weights. They are learned in time order, so that moves show again."""
+        self._seed, self._rounds, _ = state["counters"].tolist()
+        memory = _stored_rows("memory", state)
+        memory.weight = np.ones(len(memory), np.float32)
+        for part in chunks(len(memory), _FORMAT_1_BATCH):
+            self._train(memory.take(part))
+            self._recent.add(memory.take(part))
+            self._trainer.end_round()
 
 
-_Record = TypeVar("_Record", Rows, PreviousFit)
-
-
-def _stored_fields(prefix: str, record: Rows | PreviousFit) -> Arrays:
-    """The record's arrays as `prefix.field`. Renaming one of its fields therefore changes the stored format."""
-    return {f"{prefix}.{column.name}": getattr(record, column.name) for column in fields(record)}
-
-
-def _restored(kind: type[_Record], prefix: str, state: Arrays) -> _Record:
-    return kind(**{column.name: state[f"{prefix}.{column.name}"] for column in fields(kind)})
+def _stored_rows(prefix: str, state: Arrays) -> Rows:
+    return Rows(**{column.name: state[f"{prefix}.{column.name}"] for column in fields(Rows)})

@@ -4,13 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from bidshade.auction.curves import Rungs
 from bidshade.auction.money import to_nanos
 from bidshade.config import Learning
 from bidshade.shading.exploration.knapsack import budget_basis, fill
 from bidshade.shading.exploration.plan import Plan
 from bidshade.shading.exploration.strategies import STRATEGIES
-from bidshade.shading.exploration.strategy import PlanningInputs, TrainingSet
+from bidshade.shading.exploration.strategy import PlanningInputs
 from bidshade.shading.inference import WinModel
 from bidshade.shading.rows import Rows
 from bidshade.shading.scoring import score
@@ -23,7 +22,7 @@ SLACK_REQUESTS = 100
 
 
 def make_plan(
-    learning: Learning, model: WinModel, traffic: Rows, training_set: TrainingSet, *, step_micros: int, anchors: int
+    learning: Learning, model: WinModel, traffic: Rows, recent: Rows, *, step_micros: int, anchors: int
 ) -> Plan:
     """`traffic` is a weighted sample of a round, of at most SAMPLE rows. Its labels are not read."""
     initial = replace(Plan.initial(learning), step_micros=step_micros)
@@ -31,21 +30,26 @@ def make_plan(
         return initial
 
     strategy = STRATEGIES[learning.strategy]
-    scored = score(model, Rungs(model.ladder, step_micros), traffic, with_embedding=strategy.needs_embedding)
-    inputs = PlanningInputs(
-        model=model, traffic=scored, traffic_weight=traffic.weight, training_set=training_set, max_anchors=anchors
-    )
-    tables = strategy.make_tables(inputs)
-    proposal, cost = strategy.propose_with_cost(scored, tables)
-
+    scored = score(model, traffic, step_micros, strategy.reads)
     weight = traffic.weight.astype(np.float64)
-    has_bid = scored.candidates.lowest_bid < traffic.value
+    has_bid = scored.candidates.prices[:, 0] < traffic.value
     basis_nanos = float(np.where(has_bid, budget_basis(scored.candidates), 0) @ weight)
     if learning.exploration_budget is None:
         budget_nanos = initial.share * basis_nanos
     else:
         budget_nanos = float(to_nanos(learning.exploration_budget))
 
+    inputs = PlanningInputs(
+        model=model,
+        traffic=scored,
+        traffic_weight=traffic.weight,
+        recent=recent,
+        step_micros=step_micros,
+        budget_nanos=budget_nanos,
+        max_anchors=anchors,
+    )
+    tables = strategy.make_tables(inputs)
+    proposal, cost = strategy.propose_with_cost(scored, tables)
     chosen, threshold = fill(proposal.priority, cost * weight, budget_nanos, strategy.least_priority)
     chosen_weight = np.where(chosen, weight, 0)
     return replace(

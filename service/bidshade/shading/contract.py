@@ -5,9 +5,10 @@ from onnx import TensorProto, load_model_from_string
 
 from bidshade.errors import InputError
 from bidshade.shading.features import MAX_FEATURES
-from bidshade.shading.inference import OnnxModel, trial_requests
+from bidshade.shading.inference import OnnxModel, model_of_file
+from bidshade.shading.trial import trial_requests, try_model
 
-MAX_MODEL_BYTES = 32 << 20
+MAX_MODEL_BYTES = 256 << 20
 
 
 def _has_external_data(message: Message) -> bool:
@@ -33,6 +34,8 @@ def check_model(data: bytes) -> None:
         raise InputError("the model is not an ONNX file") from None
     if _has_external_data(proto):
         raise InputError("the model refers to external data; save it as one file")
-    model = OnnxModel(data)
+    if not data:
+        raise InputError("the model is not an ONNX file: it is empty")
+    model = OnnxModel(model_of_file(data))
     for count, width in ((1, 1), (7, 15), (512, MAX_FEATURES)):
-        model.check_outputs(trial_requests(count, width))
+        try_model(model, trial_requests(count, width))

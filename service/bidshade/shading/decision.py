@@ -9,7 +9,7 @@ from bidshade.auction.curves import Floats
 from bidshade.auction.labels import Mask, Micros
 from bidshade.shading.exploration.allowance import Allowance
 from bidshade.shading.exploration.knapsack import budget_basis
-from bidshade.shading.inference import CHUNK, chunks
+from bidshade.shading.inference import CHUNK, Extra, chunks
 from bidshade.shading.policy import Policy
 from bidshade.shading.rows import Requests
 from bidshade.shading.scoring import Scored, score
@@ -49,8 +49,8 @@ def decide(
     if caps is not None and not np.count_nonzero(caps < requests.value):
         caps = None  # They limit nothing, and the search is faster without them.
 
-    rungs = policy.rungs(step_micros)
-    scored = score(policy.model, rungs, requests, with_embedding=policy.strategy.needs_embedding, caps=caps)
+    extra = policy.strategy.reads if policy.explores else Extra.NOTHING
+    scored = score(policy.model, requests, step_micros, extra, caps)
     decisions, basis = _shade(scored)
 
     # The pace is read before this batch earns anything, since it has not spent anything yet either.
@@ -75,12 +75,12 @@ def _decide_in_chunks(
 def _shade(scored: Scored) -> tuple[Decisions, Floats]:
     """The bids with the best expected surplus, and the budget basis of each. Both are 0 where no bid pays."""
     candidates = scored.candidates
-    price = candidates.price(candidates.shaded_rung)
+    price = candidates.prices.take(candidates.shaded_cell)
     win = candidates.win.take(candidates.shaded_cell)
     basis = budget_basis(candidates)
     count = len(price)
 
-    has_bid = candidates.has_bid(price, scored.requests.value)
+    has_bid = price < scored.requests.value
     if np.count_nonzero(has_bid) < count:
         no_bid = ~has_bid
         price[no_bid] = 0

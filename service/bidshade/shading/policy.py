@@ -4,15 +4,17 @@ from typing import Self
 
 import numpy as np
 
-from bidshade.auction.curves import Floats, Rungs, position, step_above, win_at
+from bidshade.auction.curves import Floats, rung_bids
 from bidshade.auction.labels import Micros
 from bidshade.config import Learning
 from bidshade.errors import InputError
 from bidshade.shading.exploration.plan import Plan
 from bidshade.shading.exploration.strategies import STRATEGIES
-from bidshade.shading.inference import Prior, WinModel, chunks, load_model, trial_requests
+from bidshade.shading.inference import Prior, WinModel
 from bidshade.shading.rows import Requests
-from bidshade.shading.scoring import score
+from bidshade.shading.scoring import score, win_probability
+from bidshade.shading.stored import Arrays
+from bidshade.shading.trial import load_model, trial_requests
 
 
 class Policy:
@@ -20,7 +22,6 @@ class Policy:
         self.model = model
         self.plan = plan
         self.strategy = STRATEGIES[plan.strategy]
-        self._rungs = Rungs(model.ladder, plan.step_micros)
         self.explores = self.strategy.explores and not plan.found_nothing_to_explore()
 
     @classmethod
@@ -29,41 +30,27 @@ class Policy:
         return cls(Prior(), Plan.initial(learning))
 
     @classmethod
-    def load(cls, model: bytes, plan: bytes) -> Self:
+    def load(cls, model: Arrays, plan: bytes) -> Self:
         """Raises InputError unless the two work together. An empty `model` stands for the prior."""
         policy = cls(load_model(model), Plan.load(plan))
         requests = trial_requests(count=2, width=3)
-        scored = score(policy.model, policy._rungs, requests, with_embedding=policy.strategy.needs_embedding)
+        scored = score(policy.model, requests, policy.plan.step_micros, policy.strategy.reads)
         try:
             policy.strategy.propose_with_cost(scored, policy.plan.tables)
         except (ValueError, LookupError) as error:
             raise InputError(f"the plan was not made for this model: {error}") from None
         return policy
 
-    def rungs(self, step_micros: int) -> Rungs:
-        """The model's ladder at this step. The last one is kept, since the step seldom changes."""
-        if self._rungs.step != step_micros:
-            self._rungs = Rungs(self.model.ladder, step_micros)
-        return self._rungs
-
     def curve(self, requests: Requests, step_micros: int | None = None) -> tuple[Micros, Floats]:
         """The prices that `decide` searches, and their win probability. The step defaults to the plan's.
 
-        The first price repeats where the floor hides rungs, and the last ones may be above the value.
+        A price repeats where the floor or the step hides rungs, and the last ones may be above the value.
         """
-        rungs = self.rungs(step_micros or self.plan.step_micros)
-        prices = np.maximum(rungs.bids, step_above(requests.floor, rungs.step)[:, None])
-        win = np.concatenate([self.model.win(requests.take(part)) for part in chunks(len(requests))])
-        last_beaten = np.searchsorted(rungs.bids, prices, side="right") - 1
-        return prices, np.take_along_axis(win, last_beaten, axis=1)
+        curves = self.model.curves(requests)
+        prices = rung_bids(curves.ladder, requests.floor, step_micros or self.plan.step_micros)
+        last_with_price = np.array([np.searchsorted(row, row, side="right") - 1 for row in prices])
+        return prices, np.take_along_axis(curves.win, last_with_price, axis=1)
 
     def win_probability(self, requests: Requests, price: Micros, step_micros: int | None = None) -> Floats:
         """Each request's chance at its own price, which need not be a rung."""
-        step = step_micros or self.plan.step_micros
-        place = position(self.model.ladder, price, requests.floor, step)
-        parts = []
-        for part in chunks(len(requests)):
-            curves = self.model.win(requests.take(part))
-            parts.append(win_at(curves, place[part]))
-        is_bid = price >= np.maximum(requests.floor, 1)
-        return np.where(is_bid, np.concatenate(parts), 0)
+        return win_probability(self.model, requests, price, step_micros or self.plan.step_micros)

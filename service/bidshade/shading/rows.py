@@ -91,6 +91,19 @@ class Rows(Requests):
         )
 
 
+def sample(rows: Rows, limit: int, random: np.random.Generator) -> Rows:
+    """Up to `limit` rows in their order, which together weigh as much as all did."""
+    if len(rows) <= limit:
+        return rows
+    # A priority sample: a heavy row is that much likelier to be kept, and stands for itself.
+    priority = rows.weight / random.random(len(rows))
+    order = np.argpartition(-priority, limit)
+    kept = rows.take(np.sort(order[:limit]))
+    kept.weight = np.maximum(kept.weight, priority[order[limit]]).astype(np.float32)
+    kept.weight *= rows.weight.sum(dtype=np.float64) / kept.weight.sum(dtype=np.float64)
+    return kept
+
+
 @dataclass(slots=True)
 class Auctions(Requests):
     """A log or a simulated market in time order, with the price that a bid had to pass."""

@@ -2,29 +2,35 @@
 
 from dataclasses import dataclass
 
-from bidshade.auction.curves import CandidateBids, CappedCandidateBids, Floats, Rungs
+import numpy as np
+
+from bidshade.auction.curves import CandidateBids, Floats, candidate_bids, capped_candidate_bids, position, win_at
 from bidshade.auction.labels import Micros
-from bidshade.shading.inference import WinModel
+from bidshade.shading.inference import Curves, Extra, WinModel, chunks
 from bidshade.shading.rows import Requests
 
 
 @dataclass(slots=True)
 class Scored:
     requests: Requests
+    curves: Curves
     candidates: CandidateBids
-    embedding: Floats
-    """The model's embedding if it was asked for. Otherwise the win curves stand in for it."""
 
 
-def score(
-    model: WinModel, rungs: Rungs, requests: Requests, *, with_embedding: bool, caps: Micros | None = None
-) -> Scored:
-    if with_embedding:
-        win, embedding = model.embed(requests)
-    else:
-        win = embedding = model.win(requests)
+def score(model: WinModel, requests: Requests, step: int, extra: Extra, caps: Micros | None = None) -> Scored:
+    curves = model.curves(requests, extra)
     if caps is None:
-        candidates = CandidateBids(rungs, win, requests.value, requests.floor)
+        candidates = candidate_bids(curves.ladder, curves.win, requests.value, requests.floor, step)
     else:
-        candidates = CappedCandidateBids(rungs, win, requests.value, requests.floor, caps)
-    return Scored(requests, candidates, embedding)
+        candidates = capped_candidate_bids(curves.ladder, curves.win, requests.value, requests.floor, step, caps)
+    return Scored(requests, curves, candidates)
+
+
+def win_probability(model: WinModel, requests: Requests, price: Micros, step: int) -> Floats:
+    """Each request's chance at its own price, which need not be a rung."""
+    parts = []
+    for part in chunks(len(requests)):
+        curves = model.curves(requests.take(part))
+        parts.append(win_at(curves.win, position(curves.ladder, price[part], requests.floor[part], step)))
+    is_bid = price >= np.maximum(requests.floor, 1)
+    return np.where(is_bid, np.concatenate(parts), 0)

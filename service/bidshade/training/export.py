@@ -1,121 +1,99 @@
-"""A fitted table as an ONNX model that keeps docs/model-contract.md.
-
-Every node costs about a microsecond a call, so the graph is kept short.
-"""
-
-from typing import Any
+"""A trainer's knowledge as a model: the tables that `graph` reads."""
 
 import numpy as np
-from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from bidshade.training.curves import MAX_LOG_ODDS, FreeForm, Parametric
-from bidshade.training.design import FIRST_ERA, FIRST_FEATURE, FLOOR_RAMPS, FLOOR_SHARES, MARKET, VALUE
-from bidshade.training.fit import Fitted
+from bidshade.auction.curves import Floats
+from bidshade.auction.labels import Micros
+from bidshade.shading.inference import GRAPH
+from bidshade.shading.stored import Arrays
+from bidshade.training import fields, graph, keys
+from bidshade.training.compiled import Records, compiled
+from bidshade.training.curves import RUNGS, USUAL
+from bidshade.training.grid import PRICES
+from bidshade.training.trainer import Trainer
+from bidshade.training.win_rate import WIDTH_PER_VARIANCE
 
-_DIRECTION_WIDTH = 14
-
-
-class _Graph:
-    def __init__(self) -> None:
-        self.nodes: list[NodeProto] = []
-        self.constants: list[TensorProto] = []
-
-    def __call__(self, operator: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
-        """Add a node and return its output's name. An input that is not a name becomes a constant."""
-        names = [source if isinstance(source, str) else self._constant(source) for source in inputs]
-        name = name or f"node{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, names, [name], **attributes))
-        return name
-
-    def _constant(self, content: Any) -> str:
-        array = np.asarray(content)
-        array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
-        self.constants.append(numpy_helper.from_array(array, f"constant{len(self.constants)}"))
-        return self.constants[-1].name
+_ROUNDS_TO_GAIN = 0.7
+_GAIN_PER_PAST_LABEL = 0.04
+"""What a label teaches is taken to help this many rounds' requests, and this share of as many as the curve has had."""
+_USUAL_SHARES = np.concatenate([np.geomspace(0.001, 0.1, 12, endpoint=False), np.geomspace(0.1, 1.7, RUNGS - 12)])
+"""The rungs of a request without a curve of its own, as shares of the lowest value in its bin."""
 
 
-def _feature_sum(node: _Graph, fitted: Fitted, table: Any) -> str:
-    """Padding and unknown ids take a row of zeros."""
-    # The operator refuses an empty list of keys, so padding is always among them.
-    keys = np.append(0, fitted.design.vocabulary).astype(np.int64)
-    rows = node(
-        "LabelEncoder", "features", domain="ai.onnx.ml",
-        keys_int64s=keys.tolist(), values_int64s=list(range(len(keys))), default_int64=0,
-    )  # fmt: skip
-    return node("ReduceSum", node("Gather", np.pad(table, ((1, 0), (0, 0))), rows), [1], keepdims=0)
+def export(trainer: Trainer) -> Arrays:
+    table = trainer.weights.table
+    weights = np.empty((len(table), graph.WEIGHT_COLUMNS), np.float32)
+    _fill_weights(table, trainer.curves.table, graph.UNSEEN_VARIANCES, weights)
+    return {
+        GRAPH: np.frombuffer(graph.build(trainer.family), np.uint8),
+        "keys": table["key"].astype(np.int32),
+        "weights": weights,
+        "floor_bands": _floor_bands(trainer),
+        **_curve_tables(trainer.curves.table, trainer.step),
+    }
 
 
-def _float_column(node: _Graph, name: str) -> str:
-    return node("Unsqueeze", node("Cast", name, to=TensorProto.FLOAT), [1])
+@compiled
+def _fill_weights(table: Records, curves: Records, unseen_variances: Floats, weights: Floats) -> None:
+    for cell in range(len(table)):
+        weight = table[cell]
+        weights[cell, 0] = weight.mean
+        weights[cell, 1] = WIDTH_PER_VARIANCE * (weight.variance - unseen_variances[weight.field])
+        weights[cell, 2] = 0
+        if weight.curve != USUAL and curves[weight.curve].is_fitted:
+            rank = graph.PLACE_RANK if weight.field == fields.PLACE else graph.SEGMENT_RANK
+            weights[cell, 2] = rank + keys.VALUE_BINS + weight.curve
 
 
-def _add_price_rows(node: _Graph, fitted: Fitted, summed: str) -> str:
-    """The dense columns of `Design.matrix`."""
-    table = fitted.table
-    value = _float_column(node, "value")
-    floor = _float_column(node, "floor")
-    value = node("Clip", value, 1.0)
-    ramps = node("Gemm", node("Div", floor, value), 1 / FLOOR_RAMPS[None], -FLOOR_SHARES / FLOOR_RAMPS)
-    columns = node("Concat", node("Log", value), node("Clip", ramps, 0.0, 1.0), axis=1)
-    market = table[MARKET] - fitted.design.log_value * table[VALUE]
-    return node("Add", summed, node("Gemm", columns, table[VALUE:FIRST_ERA], market))
-
-
-def _free_form(node: _Graph, fitted: Fitted) -> None:
-    summed = _add_price_rows(node, fitted, _feature_sum(node, fitted, fitted.table[FIRST_FEATURE:]))
-    node("Sub", summed, fitted.table[MARKET], name="embedding")
-    added = node("Exp", node("Clip", summed, -2 * MAX_LOG_ODDS, MAX_LOG_ODDS))
-    # A product with a triangle of ones is a running sum, and several times as fast as CumSum.
-    rungs = len(fitted.family.ladder)
-    odds = node("MatMul", added, np.triu(np.ones((rungs, rungs))))
-    node("Softsign", odds, name="win")  # odds / (1 + odds)
-
-
-def _parametric(node: _Graph, fitted: Fitted, family: Parametric) -> None:
-    # Two numbers cannot tell requests apart, so the embedding gives each feature a random direction of its own.
-    table = fitted.table[FIRST_FEATURE:]
-    directions = np.random.default_rng(0).normal(size=(len(table), _DIRECTION_WIDTH))
-    directions *= np.linalg.norm(table, axis=1, keepdims=True) / np.sqrt(_DIRECTION_WIDTH)
-    embedding = node("Identity", _feature_sum(node, fitted, np.hstack([table, directions])), name="embedding")
-    summed = _add_price_rows(node, fitted, node("Gather", embedding, [0, 1], axis=1))
-    distance = node("Sub", family.log_price, node("Gather", summed, [0], axis=1))
-    if family.distribution == "logistic":
-        distance = node("Sub", node("Exp", node("Min", distance, MAX_LOG_ODDS)), 1.0)
-    log_steepness = node("Gather", summed, [1], axis=1)
-    steepness = node("Exp", node("Min", log_steepness, MAX_LOG_ODDS))
-    score = node("Mul", distance, steepness)
-    if family.distribution == "lognormal":
-        erf = node("Erf", node("Mul", score, np.sqrt(0.5)))
-        win = node("Mul", node("Add", erf, 1.0), 0.5)
-    else:
-        win = node("Sigmoid", score)
-    node("Clip", win, 0.0, 1.0, name="win")
-
-
-def to_onnx(fitted: Fitted) -> bytes:
-    node = _Graph()
-    family = fitted.family
-    if isinstance(family, FreeForm):
-        _free_form(node, fitted)
-    else:
-        _parametric(node, fitted, family)
-    node("Identity", family.ladder, name="ladder")
-    port = helper.make_tensor_value_info
-    rungs = len(family.ladder)
-    inputs = [
-        port("features", TensorProto.INT64, ["n", "width"]),
-        port("value", TensorProto.INT64, ["n"]),
-        port("floor", TensorProto.INT64, ["n"]),
-    ]
-    outputs = [
-        port("ladder", TensorProto.INT64, [rungs]),
-        port("win", TensorProto.FLOAT, ["n", rungs]),
-        port("embedding", TensorProto.FLOAT, ["n", None]),
-    ]
-    model = helper.make_model(
-        helper.make_graph(node.nodes, "bidshade", inputs, outputs, node.constants),
-        opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 2)],
-        ir_version=8,
-        producer_name="bidshade",
+def _floor_bands(trainer: Trainer) -> Floats:
+    """For each floor band, all that does not depend on the request's features."""
+    table, market = trainer.weights.table, trainer.market
+    bands = np.arange(keys.FLOOR_BANDS, dtype=np.uint32)
+    band = table[trainer.weights.find(keys.FIRST_FLOOR_BAND + bands)]
+    band_variance = np.where(band["key"] > 0, band["variance"], fields.PRIOR_VARIANCES[fields.FLOOR_BAND])
+    uncontested = table["mean"][trainer.weights.find(keys.FIRST_UNCONTESTED_BAND + bands)]
+    base, by_value = trainer.weight(keys.MARKET), trainer.weight(keys.VALUE)
+    columns = graph.FloorBand(
+        level=band["mean"] + base["mean"] - by_value["mean"] * market.usual_log_value,
+        by_log_value=by_value["mean"],
+        by_floor_share=trainer.weight(keys.FLOOR_SHARE)["mean"],
+        squared_width=market.width**2 + WIDTH_PER_VARIANCE * (band_variance + base["variance"]),
+        uncontested=uncontested + trainer.weight(keys.UNCONTESTED)["mean"],
     )
-    return bytes(model.SerializeToString())
+    return np.column_stack(np.broadcast_arrays(*columns)).astype(np.float32)
+
+
+def _usual_rungs() -> Micros:
+    lowest_values = np.exp(np.arange(keys.VALUE_BINS) / keys.VALUE_BINS_PER_LOG)
+    grid_bins = np.searchsorted(PRICES, np.outer(lowest_values, _USUAL_SHARES))
+    return PRICES[np.minimum(grid_bins, len(PRICES) - 1)]
+
+
+_USUAL_RUNGS = _usual_rungs()
+
+
+def _curve_tables(curves: Records, step: int) -> Arrays:
+    """A row for each value bin, and then one for each curve."""
+    # The value bins' rows have the shape of the USUAL curve.
+    source = np.concatenate([np.full(keys.VALUE_BINS, USUAL), np.arange(len(curves))])
+    rungs = np.concatenate([_USUAL_RUNGS // step * step, curves["rungs"]])
+    steepness = curves["steepness"][source, None]
+    offset = (curves["pivot"] * (1 - curves["steepness"]) + curves["shift"])[source, None]
+    passed = np.where(curves["is_fitted"][source, None], curves["rung_passed"][source], 1)
+    boost = curves["rung_boost"][source]
+    shape = graph.Shape(
+        log_price=np.log(rungs + step / 2),
+        numerator=passed * (1 + boost),
+        boost=boost,
+        variance=curves["rung_variance"][source],
+        steepness=steepness,
+        offset=offset,
+        uncontested=curves["uncontested"][source, None],
+    )
+    requests_a_round = curves["requests_a_round"][source]
+    requests_to_gain = _ROUNDS_TO_GAIN * requests_a_round + _GAIN_PER_PAST_LABEL * curves["labels"][source]
+    return {
+        "rungs": rungs,
+        "shapes": np.hstack(shape, dtype=np.float32),
+        "traffic_by_curve": np.column_stack([requests_a_round, requests_to_gain]),
+    }

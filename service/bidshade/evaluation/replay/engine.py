@@ -21,8 +21,7 @@ from bidshade.shading.decision import Decisions
 from bidshade.shading.exploration.allowance import Allowance
 from bidshade.shading.inference import CHUNK, chunks
 from bidshade.shading.policy import Policy
-from bidshade.shading.rows import Auctions, Rows
-from bidshade.training.memory import sample
+from bidshade.shading.rows import Auctions, Rows, sample
 
 GRANTS_PER_ROUND = 40
 """How often, at least, live planning tops up the exploration allowance during a round."""

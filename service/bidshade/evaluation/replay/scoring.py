@@ -11,6 +11,7 @@ from bidshade.evaluation.replay.baselines import figures_of
 from bidshade.evaluation.replay.results import CALIBRATION_BINS, Calibration, Figures, SampleCurve
 from bidshade.shading.decision import Decisions
 from bidshade.shading.exploration import density
+from bidshade.shading.inference import Extra
 from bidshade.shading.policy import Policy
 from bidshade.shading.rows import Auctions
 
@@ -40,7 +41,7 @@ def _explored_outliers(policy: Policy, auctions: Auctions, decisions: Decisions)
     if not explored.any():
         return 0
 
-    embeddings = policy.model.embed(auctions.take(thinned))[1]
+    embeddings = policy.model.curves(auctions.take(thinned), Extra.EMBEDDING).embedding_or_curve()
     vectors = density.normalize(embeddings)
     is_same_request = np.eye(len(vectors), dtype=bool)[explored]
     is_neighbour = density.neighbours(vectors[explored], vectors, is_same_request)

@@ -7,22 +7,13 @@ import numpy as np
 
 from bidshade.auction.curves import CandidateBids, Floats, Indices
 from bidshade.shading.exploration.knapsack import expected_cost
-from bidshade.shading.inference import WinModel
+from bidshade.shading.inference import Extra, WinModel
 from bidshade.shading.rows import Rows
 from bidshade.shading.scoring import Scored
 from bidshade.shading.stored import Arrays
 
 # numpy converts a Python number anew in every call, which shows on the bid path.
 _ONE_NANO = np.array(1, np.float32)
-
-
-@dataclass(slots=True)
-class TrainingSet:
-    """What the model was trained on."""
-
-    rows: Rows
-    field_scales: Floats
-    """How much the features of each field differ in price. The index is an id's top byte."""
 
 
 @dataclass(slots=True)
@@ -34,7 +25,10 @@ class PlanningInputs:
     """A sample of the last round."""
     traffic_weight: Floats
     """How many requests each sampled one stands for."""
-    training_set: TrainingSet
+    recent: Rows
+    """The newest labelled rows."""
+    step_micros: int
+    budget_nanos: float
     max_anchors: int
     """How many sampled requests may be kept, for later ones to be compared with."""
 
@@ -52,7 +46,7 @@ class ExplorationStrategy(ABC):
     """The planner calls `make_tables` once a round. Bidders call `propose` with those tables for every batch."""
 
     explores = True
-    needs_embedding = False
+    reads = Extra.NOTHING
     least_priority = 0.0
     """Nothing at or below this priority is explored, however much budget is left."""
 
@@ -83,6 +77,11 @@ def highest_utility(utility: Floats, candidates: CandidateBids) -> Proposal:
     is_shaded = candidates.price(proposal.rung) == candidates.price(candidates.shaded_rung)
     proposal.priority[is_shaded] = 0
     return proposal
+
+
+def nearest_rung(price: Floats, candidates: CandidateBids) -> Proposal:
+    """Each request's allowed rung that is nearest to its price."""
+    return highest_utility(1 / (1 + np.abs(candidates.prices - price[:, None])), candidates)
 
 
 def _best_allowed(priority: Floats, candidates: CandidateBids) -> Proposal:

@@ -1,145 +1,138 @@
-"""The default strategy: explore where a label is expected to earn more than it costs. `knowledge` has the method.
+"""The default strategy: explore where a label is expected to earn more than it costs.
 
-Its tables hold what a unit of Fisher information is worth at each rung:
-
-- `market` is its worth to all requests.
-- `worth` is its further worth to the requests that share a feature, with a row for each common feature.
-  Row 0 is zeros, for every other feature.
-- `slots` gives a feature's row in `worth`, by the low 16 bits of its id.
+This is a knowledge gradient (Frazier, Powell and Dayanik, 2009). A rung whose win rate is uncertain may turn out better
+than the shaded bid. What that would gain, over the requests that share the curve, is the worth of knowing it, and each
+label earns the part of that worth which it settles.
 """
 
-from functools import lru_cache
+from functools import cache
 
 import numpy as np
 
-from bidshade.auction.curves import Floats, Rungs, position
-from bidshade.auction.labels import is_labelled
-from bidshade.shading.exploration import knowledge
-from bidshade.shading.exploration.strategy import ExplorationStrategy, PlanningInputs, Proposal, most_effective
-from bidshade.shading.exploration.utility import gain_over_shading
-from bidshade.shading.features import FIELD_SHIFT, Features
-from bidshade.shading.inference import chunks, win_in_chunks
-from bidshade.shading.rows import Rows, evenly_spaced
+from bidshade.auction.curves import CandidateBids, Floats, Indices
+from bidshade.shading.exploration.draws import uniform
+from bidshade.shading.exploration.knapsack import budget_basis, expected_cost
+from bidshade.shading.exploration.strategy import ExplorationStrategy, PlanningInputs, Proposal, nearest_rung
+from bidshade.shading.inference import Extra
 from bidshade.shading.scoring import Scored
 from bidshade.shading.stored import Arrays
-from bidshade.shading.vocabulary import ABSENT, commonest, find
 
-SLOTS = 1 << 16
-_MAX_FEATURES = 200
-"""How many features get a row. A slot is one byte, so this must stay under 256."""
-_MAX_ROWS_READ = 25_000
-"""A larger memory is sampled. Only common features get a row, so a sample shows how much is known of them."""
-_MIN_FIELD_SCALE = 0.1
-"""A field whose features differ by less than this says too little about price to explore for."""
-_MIN_HORIZON_REQUESTS = 10_000
-_KNOWN_PRICE_SHARE = 0.2
-"""A known price answers for every rung at once, but the answers are far from independent. Each counts this much."""
-_ROWS_AT_ONCE = 8192
+_PAYBACK = "payback"
+"""The plan's table: how many times its cost a bid must earn, for the budget to suffice."""
+_HIGHEST_PAYBACK = 1e4
+_PAYBACK_BISECTIONS = 7
 
-_REACH_BELOW = 0.25
-_REACH_ABOVE = 0.5
-"""How far from the shaded bid, in log price, a bid's expected cost is believed."""
-_MAX_REACHES = 6
-_VARIANTS = np.array(11, np.uint64)
+# Constants are float32 arrays, since numpy converts a Python number anew in every call.
+_ONE = np.array(1, np.float32)
+_TINY = np.array(1e-9, np.float32)
+_LEAST_NOISE = np.array(1e-3, np.float32)
+_TAUGHT_BY_SHADING = np.array(0.5, np.float32)
+"""The share of the shaded bid's own uncertainty that a rung has in common with it, and learns for free."""
+_MOST_DEVIATIONS = np.array(6, np.float32)
+_LOSS_AT_ZERO, _LOSS_LINEAR, _LOSS_SQUARE = (np.array(number, np.float32) for number in (0.4, -1.2, -0.3))
+"""The normal loss function E[max(Z − z, 0)] is close to 0.4 exp(−1.2 z − 0.3 z²)."""
+
+_VARIANTS = 1021
+_VARIANT_COUNT = np.array(_VARIANTS, np.uint64)
+_QUEUE_SHARES = np.random.default_rng(0).permutation(np.linspace(0, 1, _VARIANTS, dtype=np.float32))[:, None]
+_JITTER = 0.7
+
+_SURVEY_LOG_ODDS = (-4.6, 2.0)
+"""The range of a survey's prices, as the log odds of their share of the value: from 1% to 88%."""
+_SURVEY_SHARE = 0.01
+_SURVEY_PRIORITY = 2.0
+_PRICE_STREAM = 1
+_CHANCE_STREAM = 2
 
 
 class KnowledgeGradient(ExplorationStrategy):
+    reads = Extra.UNCERTAINTY
     # The priority is money earned for money spent, so below 1 exploring is a loss.
     least_priority = 1.0
 
     def make_tables(self, inputs: PlanningInputs) -> Arrays:
-        candidates = inputs.traffic.candidates
-        features = inputs.traffic.requests.features
-        field_scales = inputs.training_set.field_scales
-        vocabulary = _features_to_explore(features, field_scales)
-        market_information, feature_information = _remembered_information(inputs, vocabulary)
-        kernel = knowledge.error_kernel(candidates.rungs.ladder)
+        """Finds the knapsack's Lagrange multiplier. Each request has several bids to choose from, and with more
+        budget it takes one that earns more and costs more."""
+        scored = inputs.traffic
+        if scored.curves.variance is None:
+            return {}
+        worth = _label_worth(scored)
+        cost = expected_cost(scored.candidates)
 
-        # A label is of use until ordinary bids have doubled the training set, so that many requests gain from it.
-        horizon = max(len(inputs.training_set.rows), _MIN_HORIZON_REQUESTS)
-        requests_to_come = inputs.traffic_weight * (horizon / inputs.traffic_weight.sum())
+        def fits(payback: float) -> bool:
+            rung = _most_profitable(worth, payback * cost)
+            chosen_cost = scored.candidates.at(cost, rung)
+            is_chosen = scored.candidates.at(worth, rung) > payback * chosen_cost
+            return float((chosen_cost * is_chosen) @ inputs.traffic_weight) <= inputs.budget_nanos
 
-        covariance = knowledge.posterior(kernel, market_information)
-        market = knowledge.label_worth(covariance, candidates, np.arange(len(features)), requests_to_come.sum())
-
-        worth = np.zeros((1 + len(vocabulary), len(kernel)), np.float32)
-        slots = np.zeros(SLOTS, np.uint8)
-        for row, (feature, information) in enumerate(zip(vocabulary.tolist(), feature_information, strict=True), 1):
-            members = np.flatnonzero((features == feature).any(1))
-            scale = field_scales[feature >> FIELD_SHIFT]
-            covariance = knowledge.posterior(scale**2 * kernel, information)
-            worth[row] = knowledge.label_worth(covariance, candidates, members, requests_to_come[members].sum())
-            slots[feature % SLOTS] = row
-        return {"market": market.astype(np.float32), "worth": worth, "slots": slots}
+        too_low, high_enough = 1.0, _HIGHEST_PAYBACK
+        if fits(too_low):
+            return {}
+        for _ in range(_PAYBACK_BISECTIONS):
+            middle = (too_low * high_enough) ** 0.5
+            too_low, high_enough = (too_low, middle) if fits(middle) else (middle, high_enough)
+        return {_PAYBACK: np.array(too_low, np.float32)}
 
     def propose(self, scored: Scored, cost: Floats, tables: Arrays) -> Proposal:
         candidates = scored.candidates
-        requests = scored.requests
-        if tables:
-            low_bits = requests.features.T.astype(np.uint16)
-            feature_rows = tables["slots"].take(low_bits)
-            worth = np.add.reduce(tables["worth"].take(feature_rows, 0))
-            worth += tables["market"]
-            worth *= candidates.win - np.square(candidates.win)  # the Fisher information of one label
-            utility = gain_over_shading(worth, candidates)
-        else:
-            # Before any plan, look to both sides of the shaded bid, so that the prior's error costs little either way.
-            utility = np.abs(gain_over_shading(candidates.margin, candidates))
-        variant = requests.ids % _VARIANTS
-        utility *= _preference(candidates.rungs)[candidates.shaded_rung, variant]
-        return most_effective(utility, cost, candidates)
+        if scored.curves.is_prior:
+            return _survey(scored, cost)
+        if scored.curves.variance is None:
+            return Proposal(rung=candidates.shaded_rung, priority=np.zeros(len(cost), np.float32))
+        worth = _label_worth(scored)
+        charge = cost * tables[_PAYBACK] if _PAYBACK in tables else cost
+        rung = _most_profitable(worth, charge)
+        return Proposal(rung=rung, priority=candidates.at(worth, rung) / (candidates.at(charge, rung) + _TINY))
 
 
-def _features_to_explore(features: Features, field_scales: Floats) -> Features:
-    """The commonest features among those of the fields that bear on price."""
-    bears_on_price = field_scales[features >> FIELD_SHIFT] > _MIN_FIELD_SCALE
-    relevant = np.where(bears_on_price, features, 0)
-    return commonest(relevant, np.ones(len(features)), limit=_MAX_FEATURES, min_weight=2)
+def _most_profitable(worth: Floats, charge: Floats) -> Indices:
+    return (worth - charge).argmax(1)
 
 
-def _remembered_information(inputs: PlanningInputs, vocabulary: Features) -> tuple[Floats, Floats]:
-    """The Fisher information at each rung in all remembered labels, and in those of each feature."""
-    rungs = inputs.traffic.candidates.rungs
-    all_rows = inputs.training_set.rows
-    remembered = all_rows.take(evenly_spaced(max(len(all_rows), 1), _MAX_ROWS_READ))
-    market = np.zeros(len(rungs.ladder))
-    by_feature = np.zeros((len(vocabulary), len(rungs.ladder)))
-    for part in chunks(len(remembered), _ROWS_AT_ONCE):
-        rows = remembered.take(part)
-        information = _label_information(rows, win_in_chunks(inputs.model, rows), rungs)
-        market += information.sum(0)
-        found = find(vocabulary, rows.features)
-        members, columns = np.nonzero(found != ABSENT)
-        has_feature = np.zeros((len(vocabulary), len(rows)), np.float32)
-        has_feature[found[members, columns], members] = 1
-        by_feature += has_feature @ information
-    rows_per_read = len(all_rows) / max(len(remembered), 1)
-    return market * rows_per_read, by_feature * rows_per_read
+def _label_worth(scored: Scored) -> Floats:
+    """The nanos that a label at each rung is expected to earn in later rounds, beyond the shaded bid's label."""
+    candidates, curves = scored.candidates, scored.curves
+    assert curves.variance is not None and curves.traffic is not None
+    noise = np.maximum(candidates.win - np.square(candidates.win), _LEAST_NOISE)
+    # The share of the uncertainty that one label removes.
+    learning_rate = np.minimum(curves.variance * noise, _ONE)
+    learning_rate -= _TAUGHT_BY_SHADING * learning_rate.take(candidates.shaded_cell)[:, None]
+    learning_rate *= _others_allowed(candidates) & (learning_rate > _TINY)
+
+    surplus_deviation = np.sqrt(learning_rate * noise) * candidates.margin
+    shortfall = candidates.shaded_surplus[:, None] - candidates.surplus
+    deviations = np.minimum(shortfall / (surplus_deviation + _TINY), _MOST_DEVIATIONS)
+    gain_of_knowing = surplus_deviation * np.exp(deviations * (_LOSS_LINEAR + _LOSS_SQUARE * deviations))
+
+    # Other requests of this round may explore the same curve, and each label teaches less than the one before it.
+    # So each request draws its place in that queue.
+    variant = scored.requests.ids % _VARIANT_COUNT
+    requests_a_round, requests_to_gain = curves.traffic[:, :1], curves.traffic[:, 1:]
+    labels_before = _QUEUE_SHARES.take(variant, 0) * requests_a_round
+    settled = learning_rate / np.square(_ONE + learning_rate * labels_before)
+    jitter = _jitter(noise.shape[1]).take(variant, 0)
+    return np.asarray(gain_of_knowing * settled * jitter * (_LOSS_AT_ZERO * requests_to_gain))
 
 
-def _label_information(rows: Rows, win: Floats, rungs: Rungs) -> Floats:
-    """The Fisher information that each label holds on the log odds at each rung."""
-    bid = np.where(rows.won(), rows.high, rows.low)
-    place = position(rungs.ladder, bid, rows.floor, rungs.step)
-    nearness = np.maximum(1 - np.abs(place[:, None] - np.arange(win.shape[1])), 0)
-    share = np.where(rows.has_known_price()[:, None], _KNOWN_PRICE_SHARE, nearness)
-    weight = np.where(is_labelled(rows.low, rows.high), rows.weight, 0)
-    return np.asarray(share * win * (1 - win) * weight[:, None], np.float32)
+def _others_allowed(candidates: CandidateBids) -> Floats:
+    shaded_price = candidates.prices.take(candidates.shaded_cell)
+    return np.asarray(candidates.allowed() & (candidates.prices != shaded_price[:, None]))
 
 
-@lru_cache(maxsize=2)
-def _preference(rungs: Rungs) -> Floats:
-    """A factor on the utility. Its axes are the shaded rung, a variant drawn for the request, and the exploring rung.
+@cache
+def _jitter(rung_count: int) -> Floats:
+    """Labels at one price repeat each other, so these factors spread like requests over prices that are as good."""
+    return np.exp(np.random.default_rng(1).uniform(-_JITTER, _JITTER, (_VARIANTS, rung_count))).astype(np.float32)
 
-    It favours rungs near the shaded one, because a distant bid that looks cheap is mostly the model's mistake. That
-    holds above all for lower bids: the model gives a request that wins easily some chance at prices that never win.
 
-    Labels at one price repeat each other, so the variants spread similar requests over prices that are nearly as good.
-    """
-    log_price = np.log(rungs.float_bids)
-    distance = log_price - log_price[:, None]
-    distance /= np.where(distance < 0, _REACH_BELOW, _REACH_ABOVE)
-    trust = np.exp(-0.5 * np.square(distance))
-    trust[np.abs(distance) >= _MAX_REACHES] = 0  # Tiny factors would make subnormal products, which are slow.
-    jitter = np.random.default_rng(0).lognormal(0, 0.5, (int(_VARIANTS), len(log_price))).astype(np.float32)
-    return np.asarray(trust[:, None] * jitter)
+def _survey(scored: Scored, cost: Floats) -> Proposal:
+    """Before any model, spread the budget evenly over all prices, so that the first model's steps have support."""
+    candidates, ids = scored.candidates, scored.requests.ids
+    lowest, highest = _SURVEY_LOG_ODDS
+    log_odds = lowest + (highest - lowest) * uniform(ids, _PRICE_STREAM)
+    nearest = nearest_rung(candidates.value / (1 + np.exp(-log_odds)), candidates)
+    # A price that costs ten times as much is tried a tenth as often.
+    is_drawn = uniform(ids, _CHANCE_STREAM) * candidates.at(cost, nearest.rung) < _SURVEY_SHARE * budget_basis(
+        candidates
+    )
+    return Proposal(rung=nearest.rung, priority=np.where(is_drawn & (nearest.priority > 0), _SURVEY_PRIORITY, 0))

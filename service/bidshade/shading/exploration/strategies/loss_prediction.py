@@ -10,6 +10,7 @@ from bidshade.auction.curves import Floats, position, win_at
 from bidshade.shading.exploration import density
 from bidshade.shading.exploration.strategy import ExplorationStrategy, PlanningInputs, Proposal, highest_utility
 from bidshade.shading.exploration.utility import entropy
+from bidshade.shading.inference import Extra
 from bidshade.shading.scoring import Scored, score
 from bidshade.shading.stored import Arrays
 
@@ -18,23 +19,22 @@ _MIN_LIKELIHOOD = 1e-4
 
 
 class LossPrediction(ExplorationStrategy):
-    needs_embedding = True
+    reads = Extra.EMBEDDING
 
     def make_tables(self, inputs: PlanningInputs) -> Arrays:
         """The regression's weights, fitted to the log loss at the newest bids that were made."""
-        rows = inputs.training_set.rows
+        rows = inputs.recent
         rows = rows.take(rows.won() | rows.outbid())
         rows = rows.take(slice(-_MAX_ROWS, None))
         if not len(rows):
             return {}
-        rungs = inputs.traffic.candidates.rungs
-        scored = score(inputs.model, rungs, rows, with_embedding=True)
-        place = position(rungs.ladder, rows.price, rows.floor, rungs.step)
+        scored = score(inputs.model, rows, inputs.step_micros, self.reads)
+        place = position(scored.curves.ladder, rows.price, rows.floor, inputs.step_micros)
         win = win_at(scored.candidates.win, place)
         likelihood = np.where(rows.won(), win, 1 - win)
         loss = -np.log(np.maximum(likelihood, _MIN_LIKELIHOOD))
 
-        request_terms = _request_terms(scored.embedding)
+        request_terms = _request_terms(scored)
         win_terms = [win_at(term, place) for term in _win_terms(scored.candidates.win)]
         products = np.einsum("ni,jn->nij", request_terms, win_terms).reshape(len(rows), -1)
         ridge = np.eye(products.shape[1])
@@ -46,12 +46,13 @@ class LossPrediction(ExplorationStrategy):
         if not tables:
             # Entropy is the loss that a calibrated model expects.
             return highest_utility(entropy(candidates.win), candidates)
-        weights = _request_terms(scored.embedding) @ tables["loss"]
+        weights = _request_terms(scored) @ tables["loss"]
         weighted_terms = [weights[:, [index]] * term for index, term in enumerate(_win_terms(candidates.win))]
         return highest_utility(np.sum(weighted_terms, axis=0), candidates)
 
 
-def _request_terms(embedding: Floats) -> Floats:
+def _request_terms(scored: Scored) -> Floats:
+    embedding = scored.curves.embedding_or_curve()
     constant = np.ones(len(embedding), np.float32)
     return np.column_stack([constant, density.normalize(embedding)])
 

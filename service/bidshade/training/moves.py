@@ -1,0 +1,100 @@
+"""Noticing that a curve's prices have moved, so that its old labels can be forgotten.
+
+A curve's recent surplus of wins implies a shift of its level. Real traffic wobbles from round to round, so a shift is
+either chance and wobble, or a move. How large the wobble is, and how often curves move, is learned from all curves.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bidshade.auction.curves import Floats, Indices
+from bidshade.training.compiled import Records
+from bidshade.training.curves import COUNTS
+from bidshade.training.levels import Surprise
+
+MOVE_VARIANCE = 0.2
+"""Of a move, in log price."""
+_USUAL_MOVE_RATE = 0.01
+_MOVE_RATE_RANGE = (0.001, 0.2)
+_MOVE_RATE_KEPT = 0.7
+_MOVE_RATE_PSEUDO_CURVES = 5
+_LEAST_WOBBLE = 0.02**2
+_WOBBLE_PSEUDO_CURVES = 3
+_LARGEST_WOBBLE_SIGMAS = 2.5
+_REMEMBERED_LABELS = 60
+_LEAST_KEPT = 0.5
+_KEPT_AFTER_LIKELY_MOVE = 0.1
+_LABELS_AFTER_SURE_MOVE = 20
+
+
+class Restlessness(NamedTuple):
+    move_rate: float = _USUAL_MOVE_RATE
+    """The chance that a curve moves between two looks."""
+    wobble: float = 0.1**2
+    """The variance of a level from round to round, where it has not moved."""
+
+
+class Moves(NamedTuple):
+    curves: Indices
+    chance: Floats
+    """That each has moved."""
+    moved_share: float
+    """Of the curves in which a move would show."""
+    restlessness: Restlessness
+
+
+def find_moves(curves: Records, curve_of_row: Indices, surprise: Surprise, before: Restlessness) -> Moves:
+    new_labels = np.bincount(curve_of_row, surprise.noise > 0, len(curves))
+    which = np.flatnonzero((new_labels > 0) & curves["is_fitted"])
+    kept = np.maximum(_LEAST_KEPT, np.exp(-new_labels[which] / _REMEMBERED_LABELS))
+    for name, kept_share in (("extra_wins", kept), ("noise", kept**2), ("sensitivity", kept)):
+        added = np.bincount(curve_of_row, getattr(surprise, name), len(curves))[which]
+        curves[name][which] = curves[name][which] * kept_share + added
+
+    labels = curves["labels"][which]
+    sensitivity = curves["sensitivity"][which].astype(np.float64)
+    shift = curves["extra_wins"][which] / sensitivity
+    # The second term is for a level that is still being learned.
+    error = curves["noise"][which] / sensitivity**2 + 1.5 / (labels + 5)
+    if_stayed = error + before.wobble
+    if_moved = if_stayed + MOVE_VARIANCE
+    log_odds = np.log(before.move_rate * np.sqrt(if_stayed / if_moved)) + shift**2 * (1 / if_stayed - 1 / if_moved) / 2
+    chance = 1 / (1 + np.exp(-log_odds))
+    for name in ("extra_wins", "noise", "sensitivity"):
+        curves[name][which] *= 1 - chance
+
+    visibility = (MOVE_VARIANCE / if_moved) ** 2
+    after = Restlessness(
+        move_rate=_move_rate(before.move_rate, chance, visibility * (labels > 2 * new_labels[which])),
+        wobble=_wobble(before.wobble, shift, error),
+    )
+    moved_share = float(chance @ visibility / (visibility.sum() + 1))
+    return Moves(curves=which, chance=chance, moved_share=moved_share, restlessness=after)
+
+
+def _move_rate(before: float, chance: Floats, visibility: Floats) -> float:
+    moved = chance @ visibility + _MOVE_RATE_PSEUDO_CURVES * _USUAL_MOVE_RATE
+    latest = moved / (visibility.sum() + _MOVE_RATE_PSEUDO_CURVES)
+    return float(np.clip(_MOVE_RATE_KEPT * before + (1 - _MOVE_RATE_KEPT) * latest, *_MOVE_RATE_RANGE))
+
+
+def _wobble(before: float, shift: Floats, error: Floats) -> float:
+    expected = before + error
+    excess = np.minimum(shift**2, _LARGEST_WOBBLE_SIGMAS**2 * expected) - expected
+    visibility = (before / expected) ** 2
+    return max(_LEAST_WOBBLE, before + float(excess @ visibility / (visibility.sum() + _WOBBLE_PSEUDO_CURVES)))
+
+
+def forget_moved(curves: Records, moves: Moves) -> None:
+    """Discount the labels of the curves that have probably moved, and clear their steps."""
+    is_likely = moves.chance > 0.5
+    moved = moves.curves[is_likely]
+    kept_if_sure = _LABELS_AFTER_SURE_MOVE / (curves["labels"][moved] + 1)
+    kept = np.minimum(_KEPT_AFTER_LIKELY_MOVE, np.where(moves.chance[is_likely] > 0.9, kept_if_sure, 1))
+    for name in COUNTS:
+        curves[name][moved] *= kept[:, None]
+    curves["unfitted_labels"][moved] += curves["labels"][moved]
+    curves["labels"][moved] *= kept
+    curves["passed"][moved] = 1
+    curves["boost"][moved] = 0
