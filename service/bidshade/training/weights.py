@@ -102,10 +102,13 @@ def _insert(table: Records, hand: Records, kicks: int) -> bool:
 
         is_first_open = first not in (NOTHING, last_cell)
         is_second_open = second not in (NOTHING, last_cell)
-        if not is_first_open and not is_second_open:
+        if is_first_open and (not is_second_open or table[first].labels <= table[second].labels):
+            last_cell = first
+        elif is_second_open:
+            last_cell = second
+        elif last_cell == NOTHING:
             return False
-        prefers_first = is_first_open and (not is_second_open or table[first].labels <= table[second].labels)
-        last_cell = first if prefers_first else second
+        # A weight with only one cell takes it back, and the newcomer tries its other one.
         if kicks <= 0 and table[last_cell].labels >= hand[0].labels:
             table[last_cell].labels *= 0.9  # A weight that gets no more labels gives way in the end.
             return False
