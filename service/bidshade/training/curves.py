@@ -5,7 +5,7 @@ import numpy as np
 from bidshade.auction.curves import Floats, Indices
 from bidshade.training.compiled import Record, Records, compiled
 from bidshade.training.grid import PRICES, WINDOW
-from bidshade.training.questions import Questions
+from bidshade.training.questions import NOT_KNOWN, Questions
 from bidshade.training.weights import NOTHING, Cells, Weights
 
 RUNGS = 48
@@ -38,6 +38,7 @@ CURVE = np.dtype(
         ("wins", *_BY_BIN),
         ("distances", *_BY_BIN),
         ("squared_distances", *_BY_BIN),
+        ("known_prices", *_BY_BIN),
         # The sums of `levels.Surprise`, fading.
         ("extra_wins", np.float32),
         ("noise", np.float32),
@@ -61,11 +62,12 @@ CURVE = np.dtype(
     ],
     align=True,
 )
-COUNTS = ("bids", "wins", "distances", "squared_distances")
+COUNTS = ("bids", "wins", "distances", "squared_distances", "known_prices")
 
 _FIRST_CURVES = 16
 _RELEASED_SHARE = 0.02
-_BINS_BELOW_BIDS = 2 * WINDOW // 3
+_KNOWN_PRICE_WEIGHT = 0.1
+"""A known price answers for every bin, but the answers are far from independent."""
 _RECENTRE_BINS = 60
 _RECENTRE_LABELS = 4
 
@@ -115,9 +117,9 @@ class OwnCurves:
         self.table["segment"][np.isin(self.table["segment"], released)] = USUAL
         self.table[released] = _blank(1)
 
-    def centre(self, which: Indices, mean_bin: Floats, labels: Floats) -> None:
-        """Keep each curve's window around its new labels' bids."""
-        wanted = np.clip(mean_bin.astype(np.int32) - _BINS_BELOW_BIDS, 0, len(PRICES) - WINDOW)
+    def place_windows(self, which: Indices, highest_price: Floats, labels: Floats) -> None:
+        """Move each curve's window if it ends far from that price."""
+        wanted = np.clip(np.searchsorted(PRICES, highest_price) - WINDOW, 0, len(PRICES) - WINDOW)
         is_new = self.table["labels"][which] == 0
         self.table["first_bin"][which[is_new]] = wanted[is_new]
         has_moved = (np.abs(wanted - self.table["first_bin"][which]) > _RECENTRE_BINS) & (labels > _RECENTRE_LABELS)
@@ -136,22 +138,37 @@ def _move_window(curve: Record, first_bin: int) -> None:
 
 
 @compiled
-def count_labels(curves: Records, curve_of_row: Indices, share: Floats, questions: Questions, level: Floats) -> None:
-    """Add each row's questions to its curve's counts, at the row's `share` of their weight."""
+def _count_bid(curve: Record, own_bin: int, weight: float, won: bool, distance: float) -> None:
+    # A label that is taken back may have been forgotten already.
+    alike = curve.wins[own_bin] if won else curve.bids[own_bin] - curve.wins[own_bin]
+    weight = max(weight, -alike)
+    curve.bids[own_bin] += weight
+    curve.wins[own_bin] += weight * won
+    curve.distances[own_bin] += weight * distance
+    curve.squared_distances[own_bin] += weight * distance**2
+
+
+@compiled
+def count_labels(
+    curves: Records, curve_of_row: Indices, share: Floats, questions: Questions, level: Floats, log_prices: Floats
+) -> None:
+    """Add each label to its curve's counts, at the row's `share` of its weight."""
     for row in range(len(curve_of_row)):
         if curve_of_row[row] == USUAL:
             continue
         curve = curves[curve_of_row[row]]
-        for column in range(questions.weight.shape[1]):
-            own_bin = questions.bin[row, column] - curve.first_bin
-            if not 0 <= own_bin < WINDOW:
-                continue
-            won = questions.won[row, column]
-            # A label that is taken back may have been forgotten already.
-            alike = curve.wins[own_bin] if won else curve.bids[own_bin] - curve.wins[own_bin]
-            weight = max(share[row] * questions.weight[row, column], -alike)
-            distance = questions.log_price[row, column] - level[row] + curve.drift
-            curve.bids[own_bin] += weight
-            curve.wins[own_bin] += weight * won
-            curve.distances[own_bin] += weight * distance
-            curve.squared_distances[own_bin] += weight * distance**2
+        origin = level[row] - curve.drift
+        weight = share[row] * np.sign(questions.weight[row, 0])
+        known_bin = questions.known_bin[row] - curve.first_bin
+        if questions.known_bin[row] == NOT_KNOWN:
+            own_bin = questions.bin[row, 0] - curve.first_bin
+            if 0 <= own_bin < WINDOW:
+                _count_bid(curve, own_bin, weight, questions.won[row, 0], questions.log_price[row, 0] - origin)
+            continue
+
+        floor_bin = questions.floor_bin[row] - curve.first_bin
+        for own_bin in range(max(floor_bin, 0), WINDOW):
+            distance = log_prices[curve.first_bin + own_bin] - origin
+            _count_bid(curve, own_bin, _KNOWN_PRICE_WEIGHT * weight, own_bin >= known_bin, distance)
+        if max(floor_bin, 0) < known_bin < WINDOW:
+            curve.known_prices[known_bin] += max(weight, 0)

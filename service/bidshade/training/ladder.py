@@ -14,7 +14,8 @@ _EVENLY = 0.15
 _NEAR_PAST_BIDS = 0.25
 _NEAR_BEST_SURPLUS = 0.25
 _ON_STEPS = 0.35
-_SURPLUS_POWER = 6
+_SURPLUS_POWER = 4
+_LOST_BID_WEIGHT = 0.02
 _SMOOTHING = 0.95
 _BINS_OUTSIDE = (-130, -40, WINDOW + 20, WINDOW + 80)
 """A few rungs lie outside the window, for a campaign with a far lower or higher value."""
@@ -37,7 +38,7 @@ def _fill_demand(curve: Record, win: Floats, first: int, demand: Floats, steps: 
     past_bids, surplus = np.empty(WINDOW), np.empty(WINDOW)
     running = 0.0
     for own_bin in range(WINDOW):
-        running = _SMOOTHING * running + curve.bids[own_bin]
+        running = _SMOOTHING * running + curve.wins[own_bin] + _LOST_BID_WEIGHT * curve.bids[own_bin]
         past_bids[own_bin] = running
         margin = max(0.0, 1 - PRICES[curve.first_bin + own_bin] / curve.value)
         surplus[own_bin] = (100 * win[own_bin] * margin) ** _SURPLUS_POWER

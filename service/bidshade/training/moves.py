@@ -19,7 +19,7 @@ _USUAL_MOVE_RATE = 0.01
 _MOVE_RATE_RANGE = (0.001, 0.2)
 _MOVE_RATE_KEPT = 0.7
 _MOVE_RATE_PSEUDO_CURVES = 5
-_LEAST_WOBBLE = 0.02**2
+_WOBBLE_RANGE = (0.02**2, 0.15**2)
 _WOBBLE_PSEUDO_CURVES = 3
 _LARGEST_WOBBLE_SIGMAS = 2.5
 _REMEMBERED_LABELS = 60
@@ -83,7 +83,8 @@ def _wobble(before: float, shift: Floats, error: Floats) -> float:
     expected = before + error
     excess = np.minimum(shift**2, _LARGEST_WOBBLE_SIGMAS**2 * expected) - expected
     visibility = (before / expected) ** 2
-    return max(_LEAST_WOBBLE, before + float(excess @ visibility / (visibility.sum() + _WOBBLE_PSEUDO_CURVES)))
+    latest = before + excess @ visibility / (visibility.sum() + _WOBBLE_PSEUDO_CURVES)
+    return float(np.clip(latest, *_WOBBLE_RANGE))
 
 
 def forget_moved(curves: Records, moves: Moves) -> None:

@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bidshade.auction.curves import Floats, Indices, step_above
-from bidshade.auction.labels import UNBOUNDED, Micros
+from bidshade.auction.labels import UNBOUNDED, Mask, Micros
 from bidshade.shading.rows import Rows
 from bidshade.training.grid import PRICES, bin_of
 
-_QUESTIONS_PER_KNOWN_PRICE = 6
+NOT_KNOWN = -1
+_QUESTIONS_PER_KNOWN_PRICE = 4
 _KNOWN_PRICE_WEIGHT = 0.5
 """The answers of one auction are far from independent."""
 _SPREAD = 0.6
@@ -23,9 +24,12 @@ class Questions(NamedTuple):
 
     log_price: Floats
     bin: Indices
-    won: NDArray[np.float32]
+    won: Mask
     weight: NDArray[np.float32]
     """0 for a column that the label does not use. Negative to take a label back."""
+    known_bin: Indices
+    """For each label, the lowest bin that beats its known price, or NOT_KNOWN."""
+    floor_bin: Indices
 
 
 def questions_of(rows: Rows, level: Floats, step: int) -> Questions:
@@ -33,7 +37,12 @@ def questions_of(rows: Rows, level: Floats, step: int) -> Questions:
     bids = np.where(rows.high < UNBOUNDED, rows.high, rows.low)[:, None]
     weight = np.ones(bids.shape, np.float32)
     is_known = rows.has_known_price()
+    known_bin = np.full(len(rows), NOT_KNOWN)
+    floor_bin = np.zeros(len(rows), np.intp)
     if is_known.any():
+        floor_bin = bin_of(step_above(rows.floor, step), step)
+        just_beaten = np.searchsorted(PRICES, np.maximum(rows.low // step * step, 0))
+        known_bin[is_known] = np.where(rows.low <= rows.floor, floor_bin, just_beaten)[is_known]
         bids = np.where(is_known[:, None], _bids_around(rows, level, step), bids)
         weight = np.zeros(bids.shape, np.float32)
         weight[:, 0] = 1
@@ -43,8 +52,10 @@ def questions_of(rows: Rows, level: Floats, step: int) -> Questions:
     return Questions(
         log_price=np.log(np.maximum(bids - step / 2, step / 2)),
         bin=bin_of(bids, step),
-        won=(bids >= rows.high[:, None]).astype(np.float32),
-        weight=weight,
+        won=bids >= rows.high[:, None],
+        weight=weight.astype(np.float32),
+        known_bin=known_bin,
+        floor_bin=floor_bin,
     )
 
 

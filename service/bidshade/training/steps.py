@@ -13,7 +13,7 @@ from bidshade.auction.curves import Floats
 from bidshade.training.compiled import Record, compiled
 from bidshade.training.crowd_fit import LEAST_BIDS, trust
 from bidshade.training.grid import PRICES, ROUNDNESS, WINDOW
-from bidshade.training.win_rate import with_steps
+from bidshade.training.win_rate import sigmoid, with_steps
 
 # Each state's arguments of `with_steps`, from the lowest win rate to the highest.
 _LOWERED = [0.002, 0.08, 0.16, 0.25, 0.35, 0.45, 0.55, 0.64, 0.72, 0.79, 0.85, 0.9, 0.95]
@@ -37,6 +37,7 @@ _SINK = 0.005
 _RISE = 0.015
 """The chances of moving to the next lower and the next higher state, which bend the curve without a step."""
 _BINS_ABOVE_BIDS = 40
+_NEARBY_BINS = 8
 
 
 def _falls() -> Floats:
@@ -84,6 +85,17 @@ class Chain(NamedTuple):
 
 
 @compiled
+def _tie_evidence(known_prices: Floats, own_bin: int) -> float:
+    """The log-likelihood ratio that more known prices fall into this bin than into those around it."""
+    count = known_prices[own_bin]
+    around = 0.0
+    for other in range(max(own_bin - _NEARBY_BINS, 0), min(own_bin + _NEARBY_BINS + 1, WINDOW)):
+        around += known_prices[other]
+    expected = (around - count + 2) / (2 * _NEARBY_BINS)
+    return count * math.log(count / expected) - count + expected if count > expected else 0.0
+
+
+@compiled
 def _fill_hazard(curve: Record, segment: Record, hazard: Floats) -> None:
     """A place is likely to have a step where its segment has one."""
     for own_bin in range(WINDOW):
@@ -93,6 +105,9 @@ def _fill_hazard(curve: Record, segment: Record, hazard: Floats) -> None:
         segment_bin = grid_bin - segment.first_bin
         if 0 <= segment_bin < WINDOW:
             hazard[own_bin] = min(0.9, max(hazard[own_bin], _INHERITED_HAZARD * segment.jump[segment_bin]))
+        if curve.known_prices[own_bin] > 1:
+            log_odds = math.log(hazard[own_bin] / (1 - hazard[own_bin])) + _tie_evidence(curve.known_prices, own_bin)
+            hazard[own_bin] = min(0.9, sigmoid(log_odds))
 
 
 @compiled

@@ -19,9 +19,14 @@ from bidshade.training.terms import Batch, prepare
 from bidshade.training.weights import NOTHING, Weights
 from bidshade.training.win_rate import Family
 
+_SMALLEST_BATCH = 2048
 _LARGEST_BATCH = 131_072
 _LEAST_REFITS = 1000
 _LABELS_PER_REFIT = 300
+
+_ABOVE_LEVEL = 30
+_ABOVE_BID = 2
+_ABOVE_VALUE = 4
 
 # Before any label.
 _USUAL_WIDTH = 0.32
@@ -34,7 +39,7 @@ _PLACE_DRIFT = 1e-4
 _UNCONTESTED_DRIFT = 0.1
 _UNSEEN_MOVE_SHARE = 0.3
 """Of the variance that moves add on average, for a place with too few labels to show one."""
-_WIDTH_RANGE = (0.1, 1.0)
+_WIDTH_GAIN = 1.0
 _WIDTH_RATE = 0.3
 _WIDTH_PSEUDO_CURVES = 10
 _UNCONTESTED_PSEUDO_CURVES = 2
@@ -68,8 +73,11 @@ class Trainer:
         """Each row needs a label, and is the evidence of one. A negative weight takes its label back."""
         if not self.market.labels and len(rows):
             self._start(rows)
-        for start in range(0, len(rows), _LARGEST_BATCH):
-            self._learn_batch(rows.take(slice(start, start + _LARGEST_BATCH)))
+        while len(rows):
+            # Counts by price need levels that are roughly right, so the first batches are small.
+            size = int(np.clip(self.market.labels, _SMALLEST_BATCH, _LARGEST_BATCH))
+            self._learn_batch(rows.take(slice(size)))
+            rows = rows.take(slice(size, None))
 
     def _start(self, rows: Rows) -> None:
         self.market.usual_log_value = float(np.log(np.maximum(rows.value, 1)).mean())
@@ -149,17 +157,19 @@ class Trainer:
         """Add the labels to the counts of their places' curves, or of their segments'."""
         curves = self.curves.table
         labels = np.bincount(curve_of_row, share, len(curves))
-        labels[USUAL] = 0
-        which = np.flatnonzero(labels)
+        which = np.setdiff1d(np.flatnonzero(labels), [USUAL])
 
         def mean(amounts: Floats) -> Floats:
             return np.bincount(curve_of_row, share * amounts, len(curves)) / np.maximum(labels, 1e-9)
 
-        self.curves.centre(which, mean(questions.bin[:, questions.bin.shape[1] // 2])[which], labels[which])
+        mean_value = np.maximum(mean(rows.value), 1)
+        highest = np.maximum(_ABOVE_LEVEL * np.exp(mean(after.mean)), _ABOVE_BID * mean(rows.price))
+        self.curves.place_windows(which, np.minimum(highest, _ABOVE_VALUE * mean_value)[which], labels[which])
         uncontested = self.weights.table["mean"][batch.terms.uncontested_cells[:, 1]]
         curves["usual_uncontested"][which] = mean(uncontested)[which]
         curves["level_variance"][which] = mean(after.variance)[which]
-        curves["value"][which] = np.maximum(mean(rows.value)[which], 1)
+        squared_value = np.square(rows.value, dtype=np.float64)
+        curves["value"][which] = np.maximum(mean(squared_value * rows.value) / (mean(squared_value) + 1), 1)[which]
         lowest_floor = np.full(len(curves), np.inf)
         np.minimum.at(lowest_floor, curve_of_row, rows.floor.astype(np.float64))
         curves["lowest_floor"][which] = lowest_floor[which]
@@ -170,7 +180,8 @@ class Trainer:
         # A request's level is taken from before its own label moved it, plus what all of the curve's labels did.
         drift = mean(after.mean - before.mean)
         curves["drift"][which] += drift[which]
-        count_labels(curves, curve_of_row, share, questions, before.mean + drift[curve_of_row])
+        level = before.mean + drift[curve_of_row]
+        count_labels(curves, curve_of_row, share, questions, level, self._log_prices)
 
     def _fit_market(self) -> crowd_fit.Market:
         return crowd_fit.Market(
@@ -192,11 +203,9 @@ class Trainer:
 
         places = fitted[curves["is_place"][fitted]]
         determined = 1 - curves["steepness_variance"][places] / crowd_fit.STEEPNESS_VARIANCE
-        pull_to_usual = np.log(market.width / _USUAL_WIDTH) * _WIDTH_PSEUDO_CURVES / 3
-        steeper = (determined @ np.log(curves["steepness"][places]) + pull_to_usual) / (
-            determined.sum() + _WIDTH_PSEUDO_CURVES
-        )
-        width = float(np.clip(market.width * np.exp(-_WIDTH_RATE * steeper), *_WIDTH_RANGE))
+        steeper = determined @ np.log(curves["steepness"][places]) / (determined.sum() + _WIDTH_PSEUDO_CURVES)
+        wanted = _USUAL_WIDTH * np.exp(-_WIDTH_GAIN * steeper)
+        width = float(market.width * (wanted / market.width) ** _WIDTH_RATE)
         curves["steepness"][places] *= width / market.width
         market.width = width
 
