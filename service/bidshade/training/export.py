@@ -16,6 +16,8 @@ from bidshade.training.win_rate import WIDTH_PER_VARIANCE
 _ROUNDS_TO_GAIN = 0.7
 _GAIN_PER_PAST_LABEL = 0.04
 """What a label teaches is taken to help this many rounds' requests, and this share of as many as the curve has had."""
+_UNSEEN_PLACE_VARIANCE = 0.16
+"""Every request gets this variance, and a place that has a weight takes it back."""
 _USUAL_SHARES = np.concatenate([np.geomspace(0.001, 0.1, 12, endpoint=False), np.geomspace(0.1, 1.7, RUNGS - 12)])
 """The rungs of a request without a curve of its own, as shares of the lowest value in its bin."""
 
@@ -23,29 +25,31 @@ _USUAL_SHARES = np.concatenate([np.geomspace(0.001, 0.1, 12, endpoint=False), np
 def export(trainer: Trainer) -> Arrays:
     table = trainer.weights.table
     weights = np.empty((len(table), graph.WEIGHT_COLUMNS), np.float32)
-    _fill_weights(table, trainer.curves.table, graph.UNSEEN_VARIANCES, weights)
+    unseen_variance = _UNSEEN_PLACE_VARIANCE if (table["field"] == fields.PLACE).any() else 0.0
+    _fill_weights(table, trainer.curves.table, unseen_variance, weights)
     return {
         GRAPH: np.frombuffer(graph.build(trainer.family), np.uint8),
         "keys": table["key"].astype(np.int32),
         "weights": weights,
-        "floor_bands": _floor_bands(trainer),
+        "floor_bands": _floor_bands(trainer, unseen_variance),
         **_curve_tables(trainer.curves.table, trainer.step),
     }
 
 
 @compiled
-def _fill_weights(table: Records, curves: Records, unseen_variances: Floats, weights: Floats) -> None:
+def _fill_weights(table: Records, curves: Records, unseen_variance: float, weights: Floats) -> None:
     for cell in range(len(table)):
         weight = table[cell]
         weights[cell, 0] = weight.mean
-        weights[cell, 1] = WIDTH_PER_VARIANCE * (weight.variance - unseen_variances[weight.field])
+        is_place = weight.field == fields.PLACE
+        weights[cell, 1] = WIDTH_PER_VARIANCE * (weight.variance - is_place * unseen_variance)
         weights[cell, 2] = 0
         if weight.curve != USUAL and curves[weight.curve].is_fitted:
-            rank = graph.PLACE_RANK if weight.field == fields.PLACE else graph.SEGMENT_RANK
+            rank = graph.PLACE_RANK if is_place else graph.SEGMENT_RANK
             weights[cell, 2] = rank + keys.VALUE_BINS + weight.curve
 
 
-def _floor_bands(trainer: Trainer) -> Floats:
+def _floor_bands(trainer: Trainer, unseen_variance: float) -> Floats:
     """For each floor band, all that does not depend on the request's features."""
     table, market = trainer.weights.table, trainer.market
     bands = np.arange(keys.FLOOR_BANDS, dtype=np.uint32)
@@ -57,7 +61,7 @@ def _floor_bands(trainer: Trainer) -> Floats:
         level=band["mean"] + base["mean"] - by_value["mean"] * market.usual_log_value,
         by_log_value=by_value["mean"],
         by_floor_share=trainer.weight(keys.FLOOR_SHARE)["mean"],
-        squared_width=market.width**2 + WIDTH_PER_VARIANCE * (band_variance + base["variance"]),
+        squared_width=market.width**2 + WIDTH_PER_VARIANCE * (band_variance + base["variance"] + unseen_variance),
         uncontested=uncontested + trainer.weight(keys.UNCONTESTED)["mean"],
     )
     return np.column_stack(np.broadcast_arrays(*columns)).astype(np.float32)
@@ -89,6 +93,7 @@ def _curve_tables(curves: Records, step: int) -> Arrays:
         steepness=steepness,
         offset=offset,
         uncontested=curves["uncontested"][source, None],
+        number=np.arange(len(source))[:, None],
     )
     requests_a_round = curves["requests_a_round"][source]
     requests_to_gain = _ROUNDS_TO_GAIN * requests_a_round + _GAIN_PER_PAST_LABEL * curves["labels"][source]

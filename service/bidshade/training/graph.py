@@ -11,18 +11,15 @@ import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from bidshade.shading.features import FIELD_SHIFT
-from bidshade.training import fields, keys
+from bidshade.training import keys
 from bidshade.training.curves import RUNGS
-from bidshade.training.win_rate import LOGISTIC, LOGNORMAL, NORMAL_SCALE, WIDTH_PER_VARIANCE, Family
+from bidshade.training.win_rate import LOGISTIC, LOGNORMAL, NORMAL_SCALE, Family
 
 WEIGHT_COLUMNS = 3
-"""The mean, what the weight adds to the squared width beyond an unseen one, and its curve's row plus a rank."""
+"""The mean, what the weight adds to the squared width, and its curve's row plus a rank."""
 SEGMENT_RANK = 1 << 16
 PLACE_RANK = 2 << 16
 """The highest rank among a request's weights gives its curve."""
-UNSEEN_VARIANCES = np.zeros(len(fields.PRIOR_VARIANCES))
-"""By field, what the graph assumes of a weight that is not in the table."""
-UNSEEN_VARIANCES[: keys.TAGS] = fields.PRIOR_VARIANCES[: keys.TAGS]
 _EMBEDDING_WIDTH = 16
 _ALIKE_LOG_PRICE = 0.5
 
@@ -47,6 +44,7 @@ class Shape(NamedTuple):
     steepness: Any
     offset: Any
     uncontested: Any
+    number: Any
 
 
 _TABLES = {
@@ -54,7 +52,7 @@ _TABLES = {
     "weights": (TensorProto.FLOAT, ["cells", WEIGHT_COLUMNS]),
     "floor_bands": (TensorProto.FLOAT, [keys.FLOOR_BANDS, len(FloorBand._fields)]),
     "rungs": (TensorProto.INT64, ["curves", RUNGS]),
-    "shapes": (TensorProto.FLOAT, ["curves", 4 * RUNGS + 3]),
+    "shapes": (TensorProto.FLOAT, ["curves", 4 * RUNGS + 4]),
     "traffic_by_curve": (TensorProto.FLOAT, ["curves", 2]),
 }
 
@@ -87,7 +85,7 @@ class _Graph:
 
 
 class _Prices(NamedTuple):
-    """The request's value and floor. All are columns."""
+    """Of the requests' values and floors. The first three are columns, and the bins are vectors."""
 
     log_value: str
     log_floor: str
@@ -97,41 +95,44 @@ class _Prices(NamedTuple):
 
 
 def _prices(node: _Graph) -> _Prices:
-    value, floor = (node("Unsqueeze", node("Cast", name, to=TensorProto.FLOAT), [1]) for name in ("value", "floor"))
-    value = node("Max", value, 1.0)
-    log_value = node("Log", value)
-    log_floor = node("Log", node("Max", floor, 1.0))
-    share_in_units = node("Div", floor, node("Mul", value, keys.FLOOR_SHARE_UNIT))
+    log_value, log_floor = (
+        node("Log", node("Max", node("Cast", name, to=TensorProto.FLOAT), 1.0)) for name in ("value", "floor")
+    )
+    log_value_column, log_floor_column = node("Unsqueeze", log_value, [1]), node("Unsqueeze", log_floor, [1])
+    log_share = node("Sub", log_floor_column, log_value_column)
     return _Prices(
-        log_value=log_value,
-        log_floor=log_floor,
-        floor_share=node("Log", node("Add", share_in_units, 1.0)),
+        log_value=log_value_column,
+        log_floor=log_floor_column,
+        floor_share=node("Softplus", node("Sub", log_share, math.log(keys.FLOOR_SHARE_UNIT))),
         value_bin=node("Cast", node("Mul", log_value, keys.VALUE_BINS_PER_LOG), to=TensorProto.INT64),
         floor_bin=node("Cast", node("Mul", log_floor, float(keys.FLOOR_BINS_PER_LOG)), to=TensorProto.INT64),
     )
 
 
-def _keys(node: _Graph, tags: str, prices: _Prices) -> str:
-    def weighted_sum(factors: keys.Integers) -> str:
-        return node("ReduceSum", node("Mul", "features", node("Gather", factors, tags)), [1])
-
-    place = node("Mod", weighted_sum(keys.PLACE_FACTORS), keys.PLACE_PRIME)
+def _keys(node: _Graph, prices: _Prices) -> str:
+    """A column for each request. Sums over rows are much faster than those over short columns."""
+    features = node("Transpose", "features")
+    factors = node("Gather", keys.FACTORS, node("Div", features, 1 << FIELD_SHIFT))
+    seller_and_place = node("ReduceSum", node("Mul", features, factors), [0])
+    place = node("Mul", node("Mod", seller_and_place, keys.SELLER_UNIT), keys.PLACE_FACTOR)
+    place = node("Mod", place, keys.PLACE_PRIME)
     magnitude = node("Gather", keys.MAGNITUDES * keys.MAGNITUDE_FACTOR, prices.value_bin)
-    segment = node("Add", weighted_sum(keys.SELLER_FACTORS), node("Mul", prices.floor_bin, keys.FLOOR_FACTOR))
-    segment = node("Add", segment, magnitude)
-    crosses = node("Mul", "features", place)
-    return node("Mod", node("Concat", "features", crosses, place, segment, axis=1), keys.KEY_PRIME)
+    floor_and_magnitude = node("Add", node("Mul", prices.floor_bin, keys.FLOOR_FACTOR), magnitude)
+    segment = node("Add", node("Div", seller_and_place, keys.SELLER_UNIT), floor_and_magnitude)
+    crosses = node("Mul", features, place)
+    return node("Mod", node("Concat", features, crosses, place, segment, axis=0), keys.KEY_PRIME)
 
 
 def _cells(node: _Graph, wanted: str) -> str:
-    """As `weights.Weights.find`."""
+    """As `weights.Weights.find`. GatherElements is several times as fast as Gather, but needs a vector."""
+    flat = node("Reshape", wanted, [-1])
+    as_stored = node("Cast", flat, to=TensorProto.INT32)
     size = node("Shape", "keys")
-    as_stored = node("Cast", wanted, to=TensorProto.INT32)
     cells: Any = 0
     for modulus in (node("Sub", size, 1), size):
-        cell = node("Mod", wanted, modulus)
-        cells = node("Where", node("Equal", node("Gather", "keys", cell), as_stored), cell, cells)
-    return str(cells)
+        cell = node("Mod", flat, modulus)
+        cells = node("Where", node("Equal", node("GatherElements", "keys", cell), as_stored), cell, cells)
+    return node("Reshape", cells, node("Shape", wanted), allowzero=1)
 
 
 def _crowd_beaten(node: _Graph, family: Family, distance: str, width: str, steepness: str) -> str:
@@ -172,27 +173,24 @@ def _embedding(node: _Graph, level: str, curve: str) -> None:
 def build(family: Family) -> bytes:
     node = _Graph()
     prices = _prices(node)
-    tags = node("Div", "features", 1 << FIELD_SHIFT)
-    weights = node("Gather", "weights", _cells(node, _keys(node, tags, prices)))
-    summed_level, summed_width, _ = node.split(node("ReduceSum", weights, [1], keepdims=0), [1, 1, 1])
-    _, ranked_curve = node.split(node("ReduceMax", weights, axes=[1], keepdims=0), [2, 1])
+    weights = node("Gather", "weights", _cells(node, _keys(node, prices)))
+    summed_level, summed_width, _ = node.split(node("ReduceSum", weights, [0], keepdims=0), [1, 1, 1])
+    ranked_curve = node("Gather", node("ReduceMax", weights, axes=[0], keepdims=0), 2, axis=1)
 
-    band_row = node("Squeeze", node("Div", prices.floor_bin, keys.BINS_PER_FLOOR_BAND), [1])
+    band_row = node("Div", prices.floor_bin, keys.BINS_PER_FLOOR_BAND)
     band = FloorBand(*node.split(node("Gather", "floor_bands", band_row), [1] * len(FloorBand._fields)))
     by_value = node("Mul", band.by_log_value, prices.log_value)
     level = node("Sum", summed_level, band.level, by_value, node("Mul", band.by_floor_share, prices.floor_share))
-    unseen = node("ReduceSum", node("Gather", WIDTH_PER_VARIANCE * UNSEEN_VARIANCES[: keys.TAGS], tags), [1])
-    width = node("Sqrt", node("Max", node("Sum", summed_width, unseen, band.squared_width), 1e-4))
+    width = node("Sqrt", node("Max", node("Add", summed_width, band.squared_width), 1e-4))
 
     ranked_curve = node("Max", node("Cast", ranked_curve, to=TensorProto.INT64), prices.value_bin)
-    curve = node("Mod", ranked_curve, SEGMENT_RANK)
-    curve_row = node("Squeeze", curve, [1])
-    shape = Shape(*node.split(node("Gather", "shapes", curve_row), [RUNGS] * 4 + [1] * 3))
+    curve_row = node("Mod", ranked_curve, SEGMENT_RANK)
+    shape = Shape(*node.split(node("Gather", "shapes", curve_row), [RUNGS] * 4 + [1] * 4))
     node("Gather", "rungs", curve_row, name="ladder")
     node("Gather", "traffic_by_curve", curve_row, name="traffic")
     node("Identity", shape.variance, name="variance")
     _win(node, family, level, width, prices, band, shape)
-    _embedding(node, level, node("Cast", curve, to=TensorProto.FLOAT))
+    _embedding(node, level, shape.number)
     return _serialize(node)
 
 

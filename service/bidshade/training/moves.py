@@ -24,6 +24,8 @@ _WOBBLE_PSEUDO_CURVES = 3
 _LARGEST_WOBBLE_SIGMAS = 2.5
 _REMEMBERED_LABELS = 60
 _LEAST_KEPT = 0.5
+_SOFT = 1.0
+_NEGLIGIBLE_DISCOUNT = 0.98
 _KEPT_AFTER_LIKELY_MOVE = 0.1
 _LABELS_AFTER_SURE_MOVE = 20
 
@@ -90,12 +92,15 @@ def _wobble(before: float, shift: Floats, error: Floats) -> float:
 def forget_moved(curves: Records, moves: Moves) -> None:
     """Discount the labels of the curves that have probably moved, and clear their steps."""
     is_likely = moves.chance > 0.5
-    moved = moves.curves[is_likely]
-    kept_if_sure = _LABELS_AFTER_SURE_MOVE / (curves["labels"][moved] + 1)
-    kept = np.minimum(_KEPT_AFTER_LIKELY_MOVE, np.where(moves.chance[is_likely] > 0.9, kept_if_sure, 1))
+    labels = curves["labels"][moves.curves]
+    kept = np.where(is_likely, _KEPT_AFTER_LIKELY_MOVE, (1 - moves.chance) ** _SOFT)
+    kept = np.where(moves.chance > 0.9, np.minimum(kept, _LABELS_AFTER_SURE_MOVE / (labels + 1)), kept)
+    is_discounted = kept < _NEGLIGIBLE_DISCOUNT
     for name in COUNTS:
-        curves[name][moved] *= kept[:, None]
-    curves["unfitted_labels"][moved] += curves["labels"][moved]
-    curves["labels"][moved] *= kept
+        curves[name][moves.curves[is_discounted]] *= kept[is_discounted, None]
+    curves["labels"][moves.curves[is_discounted]] *= kept[is_discounted]
+
+    moved = moves.curves[is_likely]
+    curves["unfitted_labels"][moved] += labels[is_likely]
     curves["passed"][moved] = 1
     curves["boost"][moved] = 0

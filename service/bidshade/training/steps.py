@@ -18,8 +18,8 @@ from bidshade.training.win_rate import sigmoid, with_steps
 # Each state's arguments of `with_steps`, from the lowest win rate to the highest.
 _LOWERED = [0.002, 0.08, 0.16, 0.25, 0.35, 0.45, 0.55, 0.64, 0.72, 0.79, 0.85, 0.9, 0.95]
 _LOG_BOOSTS = [0, 0.12, 0.27, 0.45, 0.7, 1, 1.4, 2, 2.8, 4, 6]
-_PASSED = np.array(_LOWERED + [1] * len(_LOG_BOOSTS))
-_BOOST = np.expm1([0] * len(_LOWERED) + _LOG_BOOSTS)
+_PASSED = np.array(_LOWERED + [1] * len(_LOG_BOOSTS), np.float32)
+_BOOST = np.expm1([0] * len(_LOWERED) + _LOG_BOOSTS).astype(np.float32)
 _STATES = len(_PASSED)
 _UNCHANGED = len(_LOWERED)
 
@@ -125,14 +125,14 @@ def _fill_likelihood(curve: Record, own_bin: int, crowd_win: float, likelihood: 
         likelihood[state] = (wins * math.log(win) if wins > 0 else 0) + (losses * math.log1p(-win) if losses > 0 else 0)
         best = max(best, likelihood[state])
     for state in range(_STATES):
-        likelihood[state] = math.exp(np.float32(max(likelihood[state] - best, -30)))
+        likelihood[state] = math.exp(np.float32(max(likelihood[state] - best, -20)))
 
 
 @compiled
 def _observe(chances: Floats, likelihood: Floats, into: Floats) -> None:
     total = np.float32(0)
     for state in range(_STATES):
-        into[state] = chances[state] * likelihood[state] + np.float32(1e-25)
+        into[state] = chances[state] * likelihood[state] + np.float32(1e-14)
         total += into[state]
     for state in range(_STATES):
         into[state] /= total
@@ -165,14 +165,14 @@ def _run_down(curve: Record, chain: Chain, top: int) -> None:
 def _summarize(curve: Record, chain: Chain, own_bin: int, from_below: Floats) -> None:
     """Reduce the bin's chances of each state to one `passed` and one `boost` with the same mean win rate."""
     crowd_win = chain.crowd_win[own_bin]
-    total = passed = win = square = 0.0
+    total = passed = win = square = np.float32(0)
     for state in range(_STATES):
-        chance = float(chain.from_above[own_bin, state]) * from_below[state]
-        state_win = with_steps(crowd_win, _PASSED[state], _BOOST[state])
+        chance = chain.from_above[own_bin, state] * from_below[state]
+        state_win = with_steps(np.float32(crowd_win), _PASSED[state], _BOOST[state])
         total += chance
         passed += chance * _PASSED[state]
         win += chance * state_win
-        square += chance * state_win**2
+        square += chance * state_win * state_win
     passed, win = passed / total, win / total
     boosted = min(win / passed, 0.99999)
     curve.passed[own_bin] = passed

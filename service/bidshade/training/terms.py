@@ -15,6 +15,7 @@ from bidshade.training.weights import NOTHING, Cells, Weights
 _LABELS_FOR_CURVE = 12
 _LABELS_FOR_SEGMENT_CURVE = 30
 _LABELS_FOR_CROSSES = 40
+_LABELS_EXPECTED_OF_CROSS = 3
 _PLACE_LABELS_IN_SEGMENT = 50
 """A segment's curve is for its rare places, so a busy place counts in it as if it had this many labels."""
 
@@ -31,7 +32,12 @@ class Batch(NamedTuple):
 
 
 def prepare(
-    requests: Requests, weights: Weights, curves: OwnCurves, field_variances: Floats, usual_log_value: float
+    requests: Requests,
+    weights: Weights,
+    curves: OwnCurves,
+    field_variances: Floats,
+    usual_log_value: float,
+    labels_before: float,
 ) -> Batch:
     own = keys.keys_of(requests)
     count = len(requests)
@@ -39,7 +45,7 @@ def prepare(
     floor_band = (keys.FIRST_FLOOR_BAND + own.floor_band).astype(np.uint32)
     uncontested_band = (keys.FIRST_UNCONTESTED_BAND + own.floor_band).astype(np.uint32)
 
-    weights.admit(own.features, tags, field_variances)
+    feature_labels = weights.admit(own.features, tags, field_variances)
     for column, field in (
         (own.place, fields.PLACE),
         (own.segment, fields.SEGMENT),
@@ -57,7 +63,10 @@ def prepare(
 
     has_crosses = (place_labels >= _LABELS_FOR_CROSSES) & (place_curve != USUAL)
     crosses = keys.cross_keys(own.features, own.place * has_crosses)
-    weights.admit(crosses, tags + np.uint16(fields.FIRST_CROSS), field_variances)
+    place_share = (place_labels[:, None] / (labels_before + 1 + np.arange(count)[:, None])).astype(np.float32)
+    # Crosses with rare features would crowd the rare places out of the table, and never have the labels to matter.
+    is_common = feature_labels * place_share >= _LABELS_EXPECTED_OF_CROSS
+    weights.admit(crosses * is_common, tags + np.uint16(fields.FIRST_CROSS), field_variances)
 
     fixed = np.broadcast_to(weights.find(_FIXED_KEYS), (count, len(_FIXED_KEYS)))
     cells = weights.find(np.column_stack([own.place, own.segment, floor_band, own.features, crosses]))
@@ -80,8 +89,8 @@ def prepare(
 
 
 def _curves_of(cells: Cells, weights: Weights, curves: OwnCurves, least_labels: int, *, is_place: bool) -> Indices:
-    owners = weights.table[cells]
-    has_earned = (cells != NOTHING) & (owners["curve"] == USUAL) & (owners["labels"] >= least_labels)
+    table = weights.table
+    has_earned = (cells != NOTHING) & (table["curve"][cells] == USUAL) & (table["labels"][cells] >= least_labels)
     if has_earned.any():
         curves.grant(weights, np.unique(cells[has_earned]), is_place=is_place)
     return weights.table["curve"][cells].astype(np.intp)

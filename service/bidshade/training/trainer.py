@@ -21,8 +21,8 @@ from bidshade.training.win_rate import Family
 
 _SMALLEST_BATCH = 2048
 _LARGEST_BATCH = 131_072
-_LEAST_REFITS = 1000
-_LABELS_PER_REFIT = 300
+_REFITS_A_BATCH = 600
+_CELLS_PER_LABEL = 16
 
 _ABOVE_LEVEL = 30
 _ABOVE_BID = 2
@@ -98,7 +98,7 @@ class Trainer:
 
     def _learn_batch(self, rows: Rows) -> None:
         market = self.market
-        batch = prepare(rows, self.weights, self.curves, self._field_variances, market.usual_log_value)
+        batch = prepare(rows, self.weights, self.curves, self._field_variances, market.usual_log_value, market.labels)
         table, curves, terms = self.weights.table, self.curves.table, batch.terms
         before = levels_of(table, terms)
         questions = questions_of(rows, before.mean, self.step)
@@ -115,9 +115,12 @@ class Trainer:
             (batch.segment_curve, batch.share_in_segment),
         ):
             self._count(rows, batch, curve_of_row, share, questions, before, after)
-        refit_due(curves, self._fit_market(), most_curves=_LEAST_REFITS + len(rows) // _LABELS_PER_REFIT)
+        refit_due(curves, self._fit_market(), most_curves=_REFITS_A_BATCH)
         self._pool_crowds()
-        self._field_variances = fields.field_variances(table)
+        # This reads the whole table, so a large one is read only once in so many labels.
+        period = len(table) // _CELLS_PER_LABEL
+        if market.labels // period > (market.labels - len(rows)) // period:
+            self._field_variances = fields.field_variances(table)
 
     def _follow_moves(self, batch: Batch, before: Levels, questions: Questions) -> None:
         """Where prices may have moved, make the levels uncertain again, so that the new labels count for more."""
@@ -225,6 +228,7 @@ class Trainer:
         return {
             "weights": self.weights.table,
             "curves": self.curves.table,
+            "field_variances": self._field_variances,
             "market": np.array(astuple(self.market), np.float64),
             "fitted_for": np.array([*self.family, self.step], np.int64),
         }
@@ -236,7 +240,7 @@ class Trainer:
         trainer.weights = Weights(state["weights"])
         trainer.curves = OwnCurves(state["curves"])
         trainer.market = MarketState(*state["market"].tolist())
-        trainer._field_variances = fields.field_variances(trainer.weights.table)
+        trainer._field_variances = state["field_variances"]
         if state["fitted_for"].tolist() != [*family, step]:
             curves, in_use = trainer.curves.table, trainer.curves.in_use()
             clear_shape(curves, in_use)

@@ -3,6 +3,8 @@
 It is a cuckoo hash table: a key is in one of two cells, so an ONNX graph finds it with two lookups.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -33,6 +35,12 @@ _MAX_LOAD = 0.45
 _MAX_KICKS = 24
 
 
+class _Admissions(NamedTuple):
+    keys: Keys
+    fields: Fields
+    labels: Floats
+
+
 class Weights:
     def __init__(self, table: Records | None = None, max_cells: int = MAX_CELLS) -> None:
         self.table = np.zeros(_FIRST_CELLS, WEIGHT) if table is None else table
@@ -48,17 +56,22 @@ class Weights:
         _find_all(self.table, keys.ravel(), cells.ravel())
         return cells
 
-    def admit(self, keys: Keys, fields: Fields, field_variances: Floats) -> None:
-        """Count a label for each key, and give a new key a weight. A full table gives up its rarest weights."""
-        keys, fields = keys.ravel(), fields.ravel()
-        while len(keys):
+    def admit(self, keys: Keys, fields: Fields, field_variances: Floats) -> Floats:
+        """Count a label for each key, and give a new key a weight. A full table gives up its rarest weights.
+
+        Returns how many labels each key has had, up to and with that one.
+        """
+        labels = np.zeros(keys.shape, np.float32)
+        left = _Admissions(keys=keys.ravel(), fields=fields.ravel(), labels=labels.ravel())
+        while True:
             may_grow = len(self.table) < self._max_cells
             room = int(_MAX_LOAD * len(self.table)) - self._used
-            admitted, added = _admit(self.table, keys, fields, field_variances, room, may_grow)
+            admitted, added = _admit(self.table, left, field_variances, room, may_grow)
             self._used += added
-            keys, fields = keys[admitted:], fields[admitted:]
-            if len(keys):
-                self._grow()
+            if admitted == len(left.keys):
+                return labels
+            left = _Admissions(*(column[admitted:] for column in left))
+            self._grow()
 
     def _grow(self) -> None:
         larger = np.zeros(2 * len(self.table), WEIGHT)
@@ -131,9 +144,10 @@ def _change_prior(weight: Record, prior_variance: float) -> None:
 
 @compiled
 def _admit(
-    table: Records, keys: Keys, fields: Fields, field_variances: Floats, room: int, may_grow: bool
+    table: Records, admissions: _Admissions, field_variances: Floats, room: int, may_grow: bool
 ) -> tuple[int, int]:
     """How many keys were dealt with before the table had to grow, and how many cells they filled."""
+    keys, fields, labels = admissions
     hand = np.empty(2, table.dtype)
     added = 0
     for index in range(len(keys)):
@@ -143,6 +157,7 @@ def _admit(
         if cell != NOTHING:
             weight = table[cell]
             weight.labels += 1
+            labels[index] = weight.labels
             if weight.prior_variance != field_variances[weight.field]:
                 _change_prior(weight, field_variances[weight.field])
             continue
@@ -154,7 +169,7 @@ def _admit(
         new.mean = 0
         new.variance = field_variances[new.field]
         new.prior_variance = new.variance
-        new.labels = 1
+        new.labels = labels[index] = 1
         new.curve = 0
         added += _insert(table, hand, _MAX_KICKS if added < room else 0)
     return len(keys), added

@@ -7,6 +7,8 @@ the auction is uncontested. Hidden floors and fixed bids then put steps into the
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from bidshade.config import Learning
 from bidshade.training.compiled import Record, compiled
 
@@ -16,6 +18,8 @@ NORMAL_SCALE = 0.6
 WIDTH_PER_VARIANCE = 0.6
 """An uncertain level widens the curve: its variance adds this much to the square of the width."""
 _MAX_SCORE = 25.0
+_ONE = np.float32(1)
+"""With a plain 1, Numba would compute in float64, at half the speed."""
 
 
 class Family(NamedTuple):
@@ -78,7 +82,7 @@ def crowd(family: Family, distance: float, width: float, steepness: float, uncon
 def with_steps(crowd_win: float, passed: float, boost: float) -> float:
     """`passed` is the share of auctions in which no step is above the bid. `boost` raises the odds against the crowd,
     for prices just above a step that the crowd's smooth curve has averaged away."""
-    return passed * crowd_win * (1 + boost) / (1 + crowd_win * boost)
+    return passed * (crowd_win + crowd_win * boost) / (_ONE + crowd_win * boost)  # type: ignore[return-value]
 
 
 @compiled
