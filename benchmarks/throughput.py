@@ -9,8 +9,11 @@ import httpx
 
 from benchmarks import traffic
 from benchmarks.stage import ONE_CAMPAIGN, SERVER_CORE, SIGNING_KEY, Stage, megabytes, trickle, wrk
+from bidshade.cli.options import with_store
+from bidshade.config import Settings
 from bidshade.openrtb.tokens import Signer
-from bidshade.store import keys
+from bidshade.shading.model_file import as_one_file
+from bidshade.store import releases
 from tests.deployment import Process, free_port, wait_for
 
 
@@ -27,8 +30,9 @@ def win_notices(service, count=150_000):
 
 
 def live_model(stage, service):
-    with service.redis.client() as client:
-        (file := stage.folder / "model.onnx").write_bytes(client.hget(keys.RELEASE, "model"))
+    release = with_store(service.redis.url, Settings(), releases.read)
+    file = stage.folder / "model.onnx"
+    file.write_bytes(as_one_file(release.model.arrays).SerializeToString())
     return file
 
 

@@ -10,8 +10,11 @@ from time import sleep, time
 
 from msgspec.structs import replace
 
+from bidshade.shading.inference import model_of_file
 from bidshade.store import releases
 from bidshade.store.connection import Store
+from bidshade.store.drafts import Draft
+from bidshade.store.models import Model, ModelNote
 from tests.deployment import wait_for
 from tests.faults.market import WINDOW_SECONDS
 
@@ -103,10 +106,18 @@ class Faults:
             store = Store(self._rig.redis.url)
             try:
                 release = await releases.read(store)
-                header = replace(release.header, round=release.header.round + 1, published=time())
-                model = release.model[: len(release.model) // 2] + rng.randbytes(64)
+                state = await releases.read_state_chain(store)
+                last, version = release.header, release.header.newest_version + 1
+                header = replace(
+                    last, round=last.round + 1, published=time(), model_version=version, newest_version=version
+                )
+                graph = release.model.arrays["graph"].tobytes() if release.model.arrays else b""
+                note = ModelNote(version=version, created=time(), source="imported", report={})
+                model = Model(note, model_of_file(graph[: len(graph) // 2] + rng.randbytes(64)))
                 for _ in range(2):  # As two leaders would.
-                    if await releases.publish(store, release._replace(header=header, model=model), b"", []):
+                    draft = await Draft.open(store)
+                    await draft.add_model(model)
+                    if await draft.publish(header, plan=release.plan, clicks=release.clicks, state=state):
                         self.corrupt_rounds.append(header.round)
             finally:
                 await store.close()

@@ -3,7 +3,6 @@
 Each host has a data folder, a `serve` and a worker. The first runs two bidding processes, the second one.
 """
 
-import math
 import os
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -17,9 +16,9 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from bidshade.campaigns.campaign import stable_key
+from bidshade.cli.options import with_store
 from bidshade.config import Settings
-from bidshade.shading import stored
-from bidshade.store import keys, streams
+from bidshade.store import keys, releases, training_streams
 from tests.deployment import Serve, campaign_toml, wait_for
 from tests.faults.market import UNCAPPED, VALUE_MICROS, WINDOW_SECONDS
 
@@ -115,20 +114,22 @@ class Rig:
 
     def count_training_batches(self):
         """A round starts by deleting those that the last one learned."""
-        return sum(self.client.xlen(streams.training_key(number)) for number in _PARTITIONS)
+        return sum(self.client.xlen(training_streams.key(number)) for number in _PARTITIONS)
 
     def _has_learned_all(self):
         cursors = json.decode(self.client.hget(keys.RELEASE, "header") or "{}").get("cursors", {})
         return all(
             newest.decode() == cursors.get(str(number))
             for number in _PARTITIONS
-            for newest, _ in self.client.xrevrange(streams.training_key(number), count=1)
+            for newest, _ in self.client.xrevrange(training_streams.key(number), count=1)
         )
 
     def remembered_labels(self):
-        """The decision id and the interval of each row that the next model would be trained on."""
-        state = stored.unpack("the learner's state", math.inf, self.client.hget(keys.RELEASE, "learner"))
-        ids, low, high = (state[f"memory.{column}"].tolist() for column in ("ids", "low", "high"))
+        """The decision id and the interval of each of the newest labels that the learner has taken."""
+        learning = with_store(self.redis.url, Settings(), releases.read_learning, read_only=True)
+        recent = learning.state.arrays["recent"]
+        used = recent[recent["high"] > 0]
+        ids, low, high = (used[field].tolist() for field in ("id", "low", "high"))
         return zip((number % 2**63 for number in ids), low, high, strict=True)  # The top bit marks a final label.
 
     def _archived_rows(self):

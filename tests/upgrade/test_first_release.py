@@ -1,7 +1,7 @@
 """What the first release stored opens, whole, in this version. `write_fixtures.py` tells how it was stored.
 
-These tests use only what users have: the command line, HTTP and the Python API. They share one deployment, and each
-moves the money of its own campaign alone.
+All but one of these tests use only what users have: the command line, HTTP and the Python API. They share one
+deployment, and each moves the money of its own campaign alone.
 """
 
 import json
@@ -15,6 +15,10 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import bidshade
+from bidshade.campaigns.campaign import Configuration
+from bidshade.cli.options import with_store
+from bidshade.config import load
+from bidshade.store import keys, models, releases
 from tests.deployment import bid_request, run, wait_for
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -23,6 +27,10 @@ OLD_CAMPAIGNS, OLD_STATUS = REPORTED["campaigns"], REPORTED["status"]
 FIGURES = {"spent", "spent_today", "wins", "reserved", "leased", "late_charges", "refunded", "overspent"}
 
 pytestmark = pytest.mark.xdist_group("upgrade")
+
+
+def stored_keys():
+    return json.loads(lzma.decompress((FIXTURES / "redis.json.xz").read_bytes()))
 
 
 def load_redis(client):
@@ -34,7 +42,7 @@ def load_redis(client):
     def fields(pairs):
         return {raw(name): raw(value) for name, value in pairs}
 
-    for stored in json.loads(lzma.decompress((FIXTURES / "redis.json.xz").read_bytes())):
+    for stored in stored_keys():
         key, value = raw(stored["key"]), stored["value"]
         match stored["type"]:
             case "string":
@@ -321,6 +329,22 @@ def test_learner_goes_on_from_its_state(service):
     assert cheap == pytest.approx(old_cheap, rel=0.25)
     assert dear == pytest.approx(old_dear, rel=0.25)
     assert unlearned > 5 > old_unlearned
+
+
+def test_first_round_moves_every_model_and_the_state_to_chains(shared, service, redis_url):
+    async def check(store):
+        notes = await models.list_notes(store)
+        assert {int(version) for version in files} <= {note.version for note in notes if note.chain}
+        for version, file in files.items():
+            assert (await models.read(store, int(version))).arrays["graph"].tobytes() == file
+        assert (await releases.read_learning(store)).state.chain
+        assert not await store.one(("EXISTS", keys.MODELS_OF_FORMAT_1))
+        assert await store.one(("HMGET", keys.RELEASE, "model", "learner")) == [None, None]
+
+    (stored,) = (each for each in stored_keys() if each["key"] == keys.MODELS_OF_FORMAT_1)
+    files = {version: file.encode("latin-1") for version, file in stored["value"]}
+    wait_for(lambda: service.status()["round"] > OLD_STATUS["round"], what="a new round")
+    with_store(redis_url, load(shared.config, Configuration), check, read_only=True)
 
 
 def test_old_archive_exports_as_before(exported):

@@ -1,3 +1,5 @@
+import asyncio
+
 import polars as pl
 import pytest
 
@@ -42,9 +44,25 @@ def labelled(records, outcomes=(), kinds=None, gaps=()):
     return labels.label(silence.mark_unheard(decisions, kinds or {}))
 
 
-def taught(decisions, strays=(), most=10_000):
+def training_batch(decisions, strays=(), most_unlabelled=10_000):
     ads = training_batches.ad_events(decisions, strays)
-    return training_batches.read([training_batches.write(decisions, labels.corrections(strays), ads, most)])
+    return training_batches.write(decisions, labels.corrections(strays), ads, most_unlabelled)
+
+
+def pages(batches, share=1):
+    async def stream():
+        for batch in batches:
+            yield batch.data
+
+    async def collect():
+        return [page async for page in training_batches.pages(stream(), share)]
+
+    return asyncio.run(collect())
+
+
+def taught(decisions, strays=()):
+    (page,) = pages([training_batch(decisions, strays)])
+    return page
 
 
 @pytest.mark.parametrize(
@@ -135,12 +153,30 @@ def test_click_counts_once_whether_early_or_late():
     assert list(zip(ads.shown, ads.clicked, strict=True)) == [(1, 1), (0, 1)]
 
 
-def test_sample_of_a_large_join_keeps_its_weight_and_every_scarce_label():
+@pytest.fixture(scope="module")
+def large_batch():
     bids = [record(number, campaign="") for number in range(20_000)]
-    rows = taught(labelled(bids, [outcome(Verdict.WON, number) for number in range(50)]), most=1000).rows
-    assert (rows.high < UNBOUNDED).sum() == 50
-    assert len(rows) < 1200
-    assert rows.weight.sum() == pytest.approx(20_000, rel=0.1)
+    wins = [outcome(Verdict.WON, number) for number in range(3000)]
+    return training_batch(labelled(bids, wins), most_unlabelled=1000)
+
+
+def test_large_join_keeps_every_label_and_a_weighted_sample_of_the_other_rows(large_batch):
+    (page,) = pages([large_batch])
+    assert page.rows.weight[page.rows.high < UNBOUNDED].tolist() == [1] * 3000
+    assert large_batch.labels == 3000
+    assert len(page.rows) < 4200
+    assert page.rows.weight.sum() == pytest.approx(20_000, rel=0.1)
+
+
+def test_round_with_too_many_labels_is_sampled_and_keeps_its_weight(large_batch):
+    (page,) = pages([large_batch], share=0.5)
+    assert (page.rows.high < UNBOUNDED).sum() == pytest.approx(1500, rel=0.1)
+    assert page.rows.weight.sum() == pytest.approx(20_000, rel=0.1)
+
+
+def test_large_round_comes_in_pages(large_batch, monkeypatch):
+    monkeypatch.setattr(training_batches, "ROWS_A_PAGE", 9000)
+    assert [(page.rows.high < UNBOUNDED).sum() for page in pages([large_batch] * 5)] == [6000, 6000, 3000]
 
 
 def test_late_outcomes_correct_the_archive_and_the_learner(tmp_path):

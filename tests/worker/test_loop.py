@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 
 import polars as pl
 import pytest
-import redis
 
-from bidshade.store import archive, keys
+from bidshade.store import archive
 from tests.deployment import QUICK, bid_request, campaign_toml, click_path, run, wait_for
+from tests.learning import own_model
 
 
 @pytest.fixture(scope="module")
@@ -119,8 +119,7 @@ def test_models_are_pinned_rolled_back_and_imported(service, shared):
     assert "pinned" in command(shared, "model", "rollback")
     pinned = service.status()["model_version"]
     wait_for(lambda: service.status()["loaded_model_version"] == pinned)
-    with redis.Redis(unix_socket_path=str(shared.data_dir / "redis.sock")) as client:
-        (shared.folder / "own.onnx").write_bytes(client.hget(keys.MODELS, pinned))
+    (shared.folder / "own.onnx").write_bytes(own_model(ladder=(0, 600_000, 1_000_000, 4_000_000)))
     command(shared, "model", "import", shared.folder / "own.onnx")
     assert "imported  live, pinned" in command(shared, "model", "list")
     before = service.status()

@@ -11,7 +11,7 @@ from bidshade.auction.money import to_nanos
 from bidshade.bidder import pipeline
 from bidshade.bidder.auction import Auction, Budgets
 from bidshade.bidder.pipeline import BatchResult
-from bidshade.bidder.snapshot import Snapshot
+from bidshade.bidder.snapshot import PreparedRelease, Snapshot
 from bidshade.budget import ledger, loss
 from bidshade.budget.bid_ids import UnleasedIds
 from bidshade.budget.days import calendar_day
@@ -94,7 +94,7 @@ def dry_run(
     now = clock.time()
     snapshot = Snapshot.empty(settings, Signer([secrets.token_hex()])).with_campaigns(state.campaigns, public_url="")
     if state.release:
-        snapshot = snapshot.with_release(state.release)
+        snapshot = snapshot.with_release(PreparedRelease.of(state.release, settings))
     snapshot = snapshot.with_backoffs(state.backoffs)
     campaigns_by_key = snapshot.ads.campaigns_by_key
     balances = {key: state.balances.get(key, Balance()) for key in campaigns_by_key}

@@ -1,9 +1,9 @@
 """Keeps a process's snapshot current. Heavy parts are built in a thread and swapped in between two batches."""
 
 import asyncio
-import logging
 from math import inf
 
+from bidshade.bidder.release_fetcher import FetchedRound, ReleaseFetcher
 from bidshade.bidder.snapshot import Snapshot
 from bidshade.budget.exploration import ExplorationLeases
 from bidshade.budget.leases import BudgetLeases
@@ -11,14 +11,11 @@ from bidshade.budget.pacing import paces
 from bidshade.budget.witness import Witness
 from bidshade.campaigns.campaign import Campaign
 from bidshade.clock import Clock
-from bidshade.errors import InputError
-from bidshade.store import backoffs, campaigns, releases
+from bidshade.store import backoffs, campaigns
 from bidshade.store.connection import Store
 from bidshade.store.fleet import Fleet
 from bidshade.store.landing_pages import LandingPages
-from bidshade.telemetry import Counter
 
-_log = logging.getLogger(__name__)
 _PACING_SECONDS = 1
 _UNKNOWN_VERSION = -1
 
@@ -35,7 +32,7 @@ class SnapshotLoader:
         landing_pages: LandingPages,
         leases: BudgetLeases,
         exploration: ExplorationLeases,
-        load_failures: Counter,
+        fetcher: ReleaseFetcher,
     ) -> None:
         self.snapshot = snapshot
         self._store = store
@@ -45,9 +42,8 @@ class SnapshotLoader:
         self._landing_pages = landing_pages
         self._leases = leases
         self._exploration = exploration
-        self._load_failures = load_failures
+        self._fetcher = fetcher
         self._parsed: dict[bytes, Campaign] = {}
-        self._round = 0
         self._campaigns_version: int | None = None
         self._backoffs_version = 0
         self._last_paced = -inf
@@ -70,9 +66,10 @@ class SnapshotLoader:
 
     async def follow(self, fleet: Fleet) -> None:
         async with self._following:
-            # A Redis that was emptied has no round. The model in hand serves until it has one.
-            if fleet.round and fleet.round != self._round:
-                await self._load_round(fleet)
+            if fetched := self._fetcher.ready:
+                await self._start_round(fetched, fleet)
+            if not self.has_loaded and self._fetcher.awaits_first_round(fleet):
+                return  # It would bid from the prior.
             if fleet.campaigns_version != self._campaigns_version:
                 await self._load_campaigns(fleet)
             if fleet.backoffs_version != self._backoffs_version:
@@ -80,20 +77,11 @@ class SnapshotLoader:
                 self._backoffs_version = fleet.backoffs_version
             self._swap_in(self.snapshot, fleet)
 
-    async def _load_round(self, fleet: Fleet) -> None:
-        try:
-            release = await releases.read(self._store)
-            snapshot = await asyncio.to_thread(self.snapshot.with_release, release)
-        except InputError as error:
-            self._load_failures.add(())
-            _log.error(
-                "round %d cannot be loaded, so model %d stays: %s", fleet.round, self.snapshot.model_version, error
-            )
-            self._round = fleet.round
-        else:
-            self._swap_in(snapshot, fleet)
-            self._round = release.header.round
-        self._exploration.start_round(self._round)
+    async def _start_round(self, fetched: FetchedRound, fleet: Fleet) -> None:
+        if fetched.release:
+            self._swap_in(await asyncio.to_thread(self.snapshot.with_release, fetched.release), fleet)
+        self._exploration.start_round(fetched.number)
+        self._fetcher.ready = None
 
     async def _load_campaigns(self, fleet: Fleet) -> None:
         definitions = await campaigns.definitions(self._store)

@@ -11,6 +11,7 @@ from bidshade.bidder.counters import BidCounters
 from bidshade.bidder.heartbeat import Heartbeat
 from bidshade.bidder.loader import SnapshotLoader
 from bidshade.bidder.record_writer import RecordWriter
+from bidshade.bidder.release_fetcher import ReleaseFetcher
 from bidshade.bidder.setup import BidderSetup
 from bidshade.bidder.snapshot import Snapshot
 from bidshade.budget.exploration import ExplorationLeases
@@ -24,7 +25,7 @@ from bidshade.notices.intake import NoticeIntake
 from bidshade.notices.reader import NoticeReader
 from bidshade.notices.writer import NoticeWriter
 from bidshade.openrtb.tokens import Signer
-from bidshade.store import identity
+from bidshade.store import identity, releases
 from bidshade.store.campaign_file import apply_file
 from bidshade.store.connection import UNAVAILABLE, Store
 from bidshade.store.jobs import Job
@@ -81,6 +82,7 @@ class BidderProcess:
         self.leases = BudgetLeases(store, witness, map(settings.window, settings.exchanges), clock, random)
         exploration = ExplorationLeases(settings.learning, self._spool.name)
         self._records = RecordWriter(store, settings, self._spool)
+        self._fetcher = ReleaseFetcher(store, settings, self.counters.load_failures)
         self._loader = SnapshotLoader(
             Snapshot.empty(settings, signer, first_partition=random.randrange(settings.partitions)),
             store=store,
@@ -90,7 +92,7 @@ class BidderProcess:
             landing_pages=self.landing_pages,
             leases=self.leases,
             exploration=exploration,
-            load_failures=self.counters.load_failures,
+            fetcher=self._fetcher,
         )
         self.bidder = Bidder(
             loader=self._loader,
@@ -121,6 +123,7 @@ class BidderProcess:
             Job("sending bid records", self._records.send, interval_seconds=0.025),
             Job("draining the spool", self._notices.drain, interval_seconds=0.5),
             Job("the heartbeat", self._heartbeat.beat_if_due, interval_seconds=heartbeat.BUSY_SECONDS),
+            Job("fetching the model", self._fetch_release, interval_seconds=0.05),
             Job("loading the plan and campaigns", self._follow, interval_seconds=0.05),
             Job("leasing budget", self.leases.refill, interval_seconds=SWEEP_SECONDS, wake=self.leases.wake),
         ]
@@ -145,6 +148,8 @@ class BidderProcess:
         with suppress(*UNAVAILABLE):
             await self.watch.check()
             await self._notices.drain()
+            # Before the first heartbeat, since a large model would hold up the second.
+            await self._fetcher.follow((await releases.read_header(self.store)).round)
             await self.refresh()
         self._watch(asyncio.create_task(self._notices.run(), name="writing notices"))
 
@@ -153,7 +158,7 @@ class BidderProcess:
             self._watch(asyncio.create_task(job.repeat(), name=job.name))
 
     async def refresh(self) -> None:
-        """Catch up with Redis at once."""
+        """Catch up at once with the campaigns and the pause."""
         await self._heartbeat.beat()
         await self._follow()
 
@@ -186,6 +191,10 @@ class BidderProcess:
     def _watch(self, task: asyncio.Task[None]) -> None:
         task.add_done_callback(_report_death)
         self._tasks.append(task)
+
+    async def _fetch_release(self) -> None:
+        if fleet := self._heartbeat.fleet:
+            await self._fetcher.follow(fleet.round)
 
     async def _follow(self) -> None:
         if self.witness.trust is Trust.UNCHECKED:

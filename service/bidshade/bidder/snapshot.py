@@ -62,6 +62,24 @@ class PreparedAds:
 
 
 @dataclass(frozen=True, slots=True)
+class PreparedRelease:
+    """A round's release, checked and ready to bid with. Building it is slow, so a service does that in a thread."""
+
+    policy: Policy
+    clicks: ClickTable
+    model_version: int
+
+    @classmethod
+    def of(cls, release: Release, settings: Settings) -> Self:
+        """Raises InputError if the release is unusable."""
+        return cls(
+            policy=Policy.load(release.model.arrays, release.plan),
+            clicks=ClickTable.load(release.clicks, settings.ads),
+            model_version=release.model.version,
+        )
+
+
+@dataclass(frozen=True, slots=True)
 class Snapshot:
     settings: Settings
     signer: Signer
@@ -113,15 +131,13 @@ class Snapshot:
     def with_backoffs(self, backoffs: Sequence[Backoff]) -> Self:
         return replace(self, backoffs=backoffs, held_back=held_back_by_exchange(backoffs, self.ads.indexes_by_key))
 
-    def with_release(self, release: Release) -> Self:
-        """Raises InputError if the release is unusable."""
-        clicks = ClickTable.load(release.clicks, self.settings.ads)
+    def with_release(self, release: PreparedRelease) -> Self:
         return replace(
             self,
-            clicks=clicks,
-            chooser=Chooser(self.ads.catalog.ads, clicks, self.settings.ads),
-            policy=Policy.load(release.model, release.plan),
-            model_version=release.header.model_version,
+            clicks=release.clicks,
+            chooser=Chooser(self.ads.catalog.ads, release.clicks, self.settings.ads),
+            policy=release.policy,
+            model_version=release.model_version,
             pace={},
         )
 

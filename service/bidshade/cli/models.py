@@ -13,9 +13,10 @@ from bidshade.cli.options import DEFAULT_DATA_DIR, Config, DataDir, RedisUrl
 from bidshade.cli.private_redis import redis_for
 from bidshade.clock import Clock
 from bidshade.errors import InputError
-from bidshade.store import releases
+from bidshade.store import models, releases
 from bidshade.store.connection import Store
-from bidshade.store.releases import Header, ModelNote
+from bidshade.store.models import ModelNote
+from bidshade.store.releases import Header
 
 model = typer.Typer(help="List, pin, roll back and import win-rate models.", no_args_is_help=True)
 T = TypeVar("T")
@@ -39,7 +40,7 @@ class _Deployment:
 
     def models(self) -> tuple[Header, list[ModelNote]]:
         async def read(store: Store) -> tuple[Header, list[ModelNote]]:
-            return await releases.read_header(store), await releases.list_models(store)
+            return await releases.read_header(store), await models.list_notes(store)
 
         return self.run(read, read_only=True)
 

@@ -49,6 +49,7 @@ def run_bidder(setup: BidderSetup, redis_url: str, listener: socket.socket, mete
 
 
 def run_worker(settings: Configuration, data_dir: Path, redis_url: str) -> None:
+    from bidshade.worker import warm_up
     from bidshade.worker.process import Worker
 
     start_logging()
@@ -64,3 +65,5 @@ def run_worker(settings: Configuration, data_dir: Path, redis_url: str) -> None:
         await store.close()
 
     asyncio.run(work())
+    if warm_up.is_running():
+        os._exit(0)  # A usual exit would unload the compiler under the thread that is using it.

@@ -14,8 +14,10 @@ STAMPS = _CONTROL + "stamps"  # How new each campaign and the pause are.
 AWAITED_WRITERS = _CONTROL + "awaited-writers"  # Those whose data folder has what Redis has lost.
 RETIRED_LANDING_PAGES = _CONTROL + "retired-landing-pages"
 RELEASE = _CONTROL + "release"
-MODELS = _CONTROL + "models"
 MODEL_NOTES = _CONTROL + "model-notes"
+MODELS_OF_FORMAT_1 = _CONTROL + "models"  # Whole ONNX files, migrated to chains.
+LINKS = _CONTROL + "links"  # The keys of all the published links.
+DAMAGED_LINKS = _CONTROL + "damaged-links"  # Those of them in which a bidder has found damage.
 EXPLORATION = _CONTROL + "exploration"
 BIDDERS = _CONTROL + "bidders"
 WORKERS = _CONTROL + "workers"
@@ -31,6 +33,11 @@ BACKOFFS = _CONTROL + "backoffs"  # The ads among those that are held back.
 def process(name: str) -> str:
     """What a bidding process has reported so far, so that a repeated report changes nothing."""
     return f"{_CONTROL}process:{name}"
+
+
+def link(name: str) -> str:
+    """The chunks of a model or of the learner's state, whole or as one round's changes."""
+    return f"{_CONTROL}link:{name}"
 
 
 def ledger(campaign: int, part: str) -> str:

@@ -1,18 +1,20 @@
-"""What each round publishes, and the models that can be pinned."""
+"""What the last round published, as bidders and the next round read it. `drafts` writes it."""
 
 import logging
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple, TypeVar
 from zlib import crc32
 
 from msgspec import DecodeError, Struct, json
-from msgspec.structs import replace
 
-from bidshade.errors import InputError
-from bidshade.store import keys
-from bidshade.store.connection import Script, Store
+from bidshade.shading.stored import unpack
+from bidshade.store import chains, keys, models
+from bidshade.store.chains import NOTHING, Chain, DamagedError, Stored
+from bidshade.store.connection import Store
+from bidshade.store.models import PRIOR, Model
 
-_PUBLISH = Script(__package__, "publish")
+_log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 
 class Header(Struct, frozen=True):
@@ -31,103 +33,114 @@ class Header(Struct, frozen=True):
     """The last training batch learned from each partition."""
 
 
-class ModelNote(Struct):
-    version: int
-    created: float
-    source: Literal["trained", "imported"]
-    report: dict[str, float | None]
-    checksum: int = 0
-
-
 class Release(NamedTuple):
+    """What a bidder needs."""
+
     header: Header
-    model: bytes
+    model: Model
     plan: bytes
     clicks: bytes
 
 
-async def _fetch(store: Store, *names: str) -> tuple[Header, list[bytes | None]]:
+class Learning(NamedTuple):
+    """What the next round starts from. A part that is damaged is left empty."""
+
+    header: Header
+    state: Stored
+    trained: Model
+    clicks: bytes
+
+
+class _Parts(NamedTuple):
+    """Fields of the release, all of one round."""
+
+    header: Header
+    fields: dict[str, bytes | None]
+
+    def checked(self, name: str) -> bytes:
+        data = self.fields[name] or b""
+        if crc32(data) != self.header.checksums.get(name, 0):
+            raise DamagedError(f"the published {name} is damaged")
+        return data
+
+
+async def _fetch(store: Store, *names: str) -> _Parts:
     """A damaged header gives way to a blank one with the same numbers, so that rounds go on."""
-    number, (stored, *parts) = await store.run(
+    number, (stored, *fields) = await store.run(
         [("HGET", keys.STATE, "round"), ("HMGET", keys.RELEASE, "header", *names)]
     )
     try:
-        return json.decode(stored or b"", type=Header), parts
+        header = json.decode(stored or b"", type=Header)
     except (DecodeError, UnicodeError):
-        newest = max(map(int, await store.one(("HKEYS", keys.MODELS))), default=0)
-        return Header(round=int(number or 0), newest_version=newest), parts
-
-
-def _is_intact(header: Header, part: str, data: bytes | None) -> bool:
-    """A model with a few wrong bytes would still load, and bid wrongly."""
-    return crc32(data or b"") == header.checksums.get(part, 0)
+        newest = max(map(int, await store.one(("HKEYS", keys.MODEL_NOTES))), default=0)
+        header = Header(round=int(number or 0), newest_version=newest)
+    return _Parts(header, dict(zip(names, fields, strict=True)))
 
 
 async def read_header(store: Store) -> Header:
-    return (await _fetch(store))[0]
+    return (await _fetch(store)).header
 
 
-async def read(store: Store) -> Release:
-    names = Release._fields[1:]
-    header, parts = await _fetch(store, *names)
-    for name, part in zip(names, parts, strict=True):
-        if not _is_intact(header, name, part):
-            raise InputError(f"the published {name} is damaged")
-    return Release(header, *(part or b"" for part in parts))
+async def _is_overtaken(store: Store, header: Header) -> bool:
+    """A later round may have deleted links while they were being read, which looks like damage."""
+    return (await read_header(store)).round != header.round
 
 
-async def read_learning(store: Store) -> tuple[Header, bytes | None, bytes | None]:
-    """The learner's state and the click table as of the header's round. A damaged one is given up."""
-    header, (learner, clicks) = await _fetch(store, "learner", "clicks")
-
-    def if_intact(part: str, data: bytes | None) -> bytes | None:
-        if _is_intact(header, part, data):
-            return data
-        logging.getLogger(__name__).error("the stored %s state is damaged, so it starts afresh", part)
-        return None
-
-    return header, if_intact("learner", learner), if_intact("clicks", clicks)
+async def read(store: Store, held: Model = PRIOR) -> Release:
+    """Of the model, only what `held` lacks is fetched. Raises DamagedError."""
+    parts = await _fetch(store, "plan", "clicks")
+    try:
+        return await _read_release(store, parts, held)
+    except DamagedError:
+        if not await _is_overtaken(store, parts.header):
+            raise
+    return await _read_release(store, await _fetch(store, "plan", "clicks"), held)
 
 
-def _note_for_script(note: ModelNote, model: bytes) -> dict[str, object]:
-    return {"version": note.version, "note": json.encode(replace(note, checksum=crc32(model))).decode()}
-
-
-async def publish(
-    store: Store, release: Release, learner: bytes, added: Sequence[tuple[ModelNote, bytes]]
-) -> Header | None:
-    """None if another process published this round first. An empty `learner` keeps the stored one."""
-    parts = {"model": release.model, "plan": release.plan, "clicks": release.clicks}
-    if learner:
-        parts["learner"] = learner
-    checksums = release.header.checksums | {name: crc32(part) for name, part in parts.items()}
-    header = replace(release.header, checksums=checksums)
-    command = _PUBLISH(
-        (keys.STATE, keys.RELEASE, keys.MODELS, keys.MODEL_NOTES, keys.EXPLORATION),
-        json.encode(header),
-        release.plan,
-        release.clicks,
-        release.model,
-        learner,
-        *(model for _, model in added),
-        round=header.round,
-        live_version=header.model_version,
-        trained_version=header.trained_version,
-        newest_version=header.newest_version,
-        added=[_note_for_script(note, model) for note, model in added],
+async def _read_release(store: Store, parts: _Parts, held: Model) -> Release:
+    return Release(
+        header=parts.header,
+        plan=parts.checked("plan"),
+        clicks=parts.checked("clicks"),
+        model=await models.read(store, parts.header.model_version, held),
     )
-    return header if await store.one(command) else None
 
 
-async def list_models(store: Store) -> list[ModelNote]:
-    notes = [json.decode(note, type=ModelNote) for note in await store.one(("HVALS", keys.MODEL_NOTES))]
-    return sorted(notes, key=lambda note: note.version)
+async def read_state_chain(store: Store) -> Chain:
+    return _state_chain(await _fetch(store, "state"))
 
 
-async def read_model(store: Store, version: int) -> bytes:
-    model, note = await store.run([("HGET", keys.MODELS, version), ("HGET", keys.MODEL_NOTES, version)])
-    if model is None:
-        raise InputError(f"there is no model version {version}; `bidshade model list` shows those that are kept")
-    if crc32(model) != json.decode(note, type=ModelNote).checksum:
-        raise InputError(f"model version {version} is damaged; unpin it, or pin another")
-    return bytes(model)
+def _state_chain(parts: _Parts) -> Chain:
+    return json.decode(parts.checked("state") or b"[]", type=Chain)
+
+
+async def _read_state(store: Store, parts: _Parts) -> Stored:
+    if "state" in parts.header.checksums:
+        chain = _state_chain(parts)
+        return Stored(chain, await chains.read(store, chain))
+    format_1 = parts.checked("learner")
+    return Stored(chain=(), arrays=unpack("the learner's state", 1, format_1)) if format_1 else NOTHING
+
+
+async def read_learning(store: Store) -> Learning:
+    parts = await _fetch(store, "state", "learner", "clicks")
+    header = parts.header
+
+    async def unless_damaged(what: str, read_part: Callable[[], Awaitable[T]], empty: T) -> T:
+        try:
+            return await read_part()
+        except DamagedError:
+            # A round that starts from an overtaken one is never published, so nothing is lost.
+            if not await _is_overtaken(store, header):
+                _log.error("the stored %s is damaged, so it starts afresh", what)
+            return empty
+
+    async def read_clicks() -> bytes:
+        return parts.checked("clicks")
+
+    return Learning(
+        header=header,
+        state=await unless_damaged("learner state", lambda: _read_state(store, parts), NOTHING),
+        trained=await unless_damaged("model", lambda: models.read(store, header.trained_version), PRIOR),
+        clicks=await unless_damaged("click table", read_clicks, b""),
+    )

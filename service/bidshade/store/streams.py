@@ -1,12 +1,13 @@
-"""The event streams. A partition holds records and outcomes until they are joined, and then training batches."""
+"""The event streams. A partition holds records and outcomes until they are joined."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from bidshade.config import Settings
-from bidshade.store import keys
+from bidshade.store import keys, training_streams
 from bidshade.store.connection import Command, Script, Store, lua_source, numbers
+from bidshade.store.training_streams import NewBatch, Retention
 
 RECORDS, OUTCOMES = b"bids", b"outcomes"
 """What a batch of events holds."""
@@ -16,8 +17,6 @@ _APPEND_RECORDS = Script(__package__, "append", runs_when_full=False)
 _APPEND_OUTCOMES = Script(__package__, "append")
 _DUE = Script(__package__, "due", library=LANES)
 _COMMIT = Script(__package__, "commit", library=LANES)
-_TAKE_TRAINING = Script(__package__, "take_training")
-_TRAINING = "lessons"
 _JOINED_AT_ONCE_BYTES = 8 << 20
 _ENTRY_BYTES = 200
 """About what Redis needs for a batch beside its data."""
@@ -119,8 +118,8 @@ async def commit(
     *,
     to_park: Sequence[ParkedBatch],
     staged_name: str | None,
-    training_batch: bytes,
-    training_batches_kept: int,
+    training_batch: NewBatch,
+    retention: Retention,
     totals: Mapping[str, float],
 ) -> None:
     """Replace the batches with what came of them, unless another worker came first.
@@ -128,15 +127,17 @@ async def commit(
     From here on the staged archive files of that name count.
     """
     command = _COMMIT(
-        _keys(partition, "parked", "totals", _TRAINING, "committed"),
-        training_batch,
+        [*_keys(partition, "parked", "totals", "committed"), training_streams.key(partition)],
+        training_batch.data,
         *(batch.data for batch in to_park),
         taken=[{"id": batch.id.decode(), "parked_entry": batch.parked_entry.decode()} for batch in batches],
         to_park=[{"kind": batch.kind, "closes": batch.closes, "holds": batch.holds.decode()} for batch in to_park],
         growth_bytes=_stored_bytes(to_park) - _stored_bytes(batches),
         totals={field: repr(float(amount)) for field, amount in totals.items()},
         staged_name=staged_name,
-        training_batches_kept=training_batches_kept,
+        training_labels=training_batch.labels,
+        training_batches_kept=retention.batches,
+        training_seconds_kept=retention.seconds,
     )
     await store.one(command)
 
@@ -147,27 +148,6 @@ async def is_committed(store: Store, partition: int, staged_name: str) -> bool:
 
 async def forget_commit(store: Store, partition: int, staged_name: str) -> None:
     await store.one(("SREM", keys.partition(partition, "committed"), staged_name))
-
-
-def training_key(partition: int) -> str:
-    return keys.partition(partition, _TRAINING)
-
-
-async def take_training_batches(
-    store: Store, partitions: int, cursors: Mapping[int, str]
-) -> tuple[list[bytes], dict[int, str]]:
-    """The training batches after `cursors`, and the cursors after them. Earlier batches are deleted."""
-    commands = [
-        _TAKE_TRAINING([training_key(partition)], cursor=cursors.get(partition, "0-0"))
-        for partition in range(partitions)
-    ]
-    batches = []
-    new_cursors = dict(cursors)
-    for partition, entries in enumerate(await store.run(commands)):
-        for entry_id, (_, batch) in entries:
-            batches.append(batch)
-            new_cursors[partition] = entry_id.decode()
-    return batches, new_cursors
 
 
 async def read_totals(store: Store, partitions: int) -> Counter[str]:

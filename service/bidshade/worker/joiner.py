@@ -16,18 +16,17 @@ from bidshade.store.archive import CORRECTIONS, DECISIONS, Archive
 from bidshade.store.connection import Store
 from bidshade.store.events import Outcome
 from bidshade.store.fleet import Fleet, read_notice_gaps
+from bidshade.store.training_streams import NewBatch
 from bidshade.worker import archive_rows, dropped_ads, join, labels, parking, totals, training_batches
 from bidshade.worker.parking import Ready
 
-_ROUNDS_OF_BATCHES_KEPT = 4
-
 
 class _Staged(NamedTuple):
-    training_batch: bytes
+    training_batch: NewBatch
     totals: dict[str, float]
 
 
-_NOTHING = _Staged(training_batch=b"", totals={})
+_NOTHING = _Staged(training_batch=NewBatch(data=b"", labels=0), totals={})
 
 
 def _graces(kinds: HealthByKind) -> dict[str, float]:
@@ -48,8 +47,8 @@ class Joiner:
         seconds_a_join = max(1, self.interval_seconds)
         joins_a_round = settings.round_seconds / seconds_a_join
         batches_a_round = max(1, joins_a_round) * min(settings.partitions, seconds_a_join)
-        self._rows_a_batch = max(100, int(training_batches.ROWS_A_ROUND / batches_a_round))
-        self._batches_kept = 100 + int(_ROUNDS_OF_BATCHES_KEPT * joins_a_round)
+        self._unlabelled_a_batch = max(100, int(training_batches.UNLABELLED_ROWS_A_ROUND / batches_a_round))
+        self._retention = training_batches.retention(settings.round_seconds, joins_a_round)
 
     async def join(self, partition: int, fleet: Fleet, kinds: HealthByKind) -> int:
         """Join the partition's next batches, and return the last second that is now complete."""
@@ -68,7 +67,7 @@ class Joiner:
             to_park=to_park,
             staged_name=name if name in self.archive.staged() else None,
             training_batch=staged.training_batch,
-            training_batches_kept=self._batches_kept,
+            retention=self._retention,
             totals=staged.totals,
         )
         await self.admit_committed()
@@ -91,7 +90,7 @@ class Joiner:
         if len(corrections):
             self.archive.stage(name, CORRECTIONS, archive_rows.of_corrections(corrections, self._clock.time()))
         return _Staged(
-            training_batch=training_batches.write(decisions, corrections, ad_events, self._rows_a_batch),
+            training_batch=training_batches.write(decisions, corrections, ad_events, self._unlabelled_a_batch),
             totals=totals.of_join(decisions, corrections, ad_events, strays),
         )
 

@@ -15,6 +15,7 @@ from bidshade.store.connection import UNAVAILABLE, Store
 from bidshade.store.jobs import Job
 from bidshade.store.releases import Header
 from bidshade.telemetry import FailureLog
+from bidshade.worker import warm_up
 from bidshade.worker.joiner import Joiner
 from bidshade.worker.membership import Membership
 from bidshade.worker.publisher import Change, RoundPublisher
@@ -44,6 +45,7 @@ class Worker:
 
     async def run(self) -> None:
         """Until it is cancelled."""
+        warm_up.start()
         heartbeat, *others = self.jobs
         try:
             async with asyncio.TaskGroup() as tasks:
@@ -71,6 +73,8 @@ class Worker:
                 behind.append(partition)
 
     async def _lead(self) -> None:
+        if warm_up.is_running():  # A round would wait for it in a thread, which a shutdown cannot interrupt.
+            return
         now = self._clock.time()
         round_seconds = self._settings.round_seconds
         if not self._membership.leads or now < self._next_round <= now + round_seconds:

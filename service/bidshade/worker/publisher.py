@@ -3,26 +3,26 @@
 import asyncio
 import logging
 from dataclasses import dataclass
-from math import inf
 
 from msgspec.structs import replace
 
-from bidshade.ad_choice.clicks import ClickTable
+from bidshade.ad_choice.clicks import AdEvents, ClickTable
 from bidshade.auction.money import to_micros
 from bidshade.clock import Clock
 from bidshade.config import Settings
 from bidshade.rounds.learner import Learner, RoundResult
+from bidshade.shading.inference import chunks, model_of_file
 from bidshade.shading.rows import Rows
-from bidshade.store import releases, streams
+from bidshade.store import changes, models, releases, training_streams
+from bidshade.store.chains import NOTHING, Stored
 from bidshade.store.connection import Store
-from bidshade.store.releases import Header, ModelNote, Release
+from bidshade.store.drafts import Draft
+from bidshade.store.models import PRIOR, Model, ModelNote
+from bidshade.store.releases import Header
 from bidshade.worker import training_batches
+from bidshade.worker.training_batches import TrainingBatch
 
 _log = logging.getLogger(__name__)
-_QUICK_TRAINING_SECONDS = 2
-_REST_FACTOR = 3
-"""A longer training is followed by this many times as long without one, so that with short rounds or a busy machine
-it does not crowd out joining and bidding. Rounds still remember their rows and publish a plan."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,14 @@ class _Learned:
     header: Header
     learner: Learner
     clicks: ClickTable
+    state: Stored
+    """A copy of the learner's arrays, to find what the next round changes."""
+    trained: Model
+    pinned: Model | None = None
+
+    def learn(self, page: TrainingBatch) -> None:
+        self.learner.correct(*page.corrections)
+        self.learner.learn(page.rows)
 
 
 class RoundPublisher:
@@ -58,100 +66,124 @@ class RoundPublisher:
         self._settings = settings
         self._clock = clock
         self._learned: _Learned | None = None
-        self._rests_until = -inf
 
     async def publish(self, partitions: int, change: Change | None = None) -> Header | None:
         """The new round, or None if another process published it first."""
         change = change or Change()
         now = self._clock.time()
-        learned = await self._take_learned()
+        learned = await self._catch_up()
         last = learned.header
+        pinned = await self._model_to_pin(learned, change, now)
 
-        batches: list[bytes] = []
+        # Until this round is published, what is in memory is ahead of Redis and must not be used again.
+        self._learned = None
         cursors = last.cursors
-        if change.past is None:  # A warm start leaves the batches for the worker's next round.
-            batches, cursors = await streams.take_training_batches(self._store, partitions, cursors)
-        pinned_model = change.imported
-        if pinned_model is None and change.pinned_version(last):
-            pinned_model = await releases.read_model(self._store, change.pinned_version(last))
+        if change.past is None:
+            cursors = await self._learn_batches(learned, partitions, now)
+        else:  # A warm start leaves the batches for the worker's next round.
+            for part in chunks(len(change.past), training_batches.ROWS_A_PAGE):
+                await asyncio.to_thread(learned.learner.learn, change.past.take(part))
+        result = await asyncio.to_thread(learned.learner.finish_round, pinned.arrays if pinned else None)
 
-        result = await asyncio.to_thread(self._learn, learned, batches, change.past, pinned_model, now)
-        header, added_models = _next_header(last, result, change, now)
-        release = Release(
-            header=replace(header, cursors=cursors),
-            model=result.model,
+        draft = await Draft.open(self._store)
+        await _write_models(draft, learned, result, pinned, now)
+        await _write_state(draft, learned)
+        published = await draft.publish(
+            replace(_next_header(learned, result, now), cursors=cursors),
             plan=result.plan,
             clicks=await asyncio.to_thread(learned.clicks.dump),
+            state=learned.state.chain,
         )
-        learner_changed = batches or change.past is not None or result.trained or result.rejected
-        learner_state = await asyncio.to_thread(learned.learner.dump) if learner_changed else b""
-
-        published = await releases.publish(self._store, release, learner_state, added_models)
         if published:
             learned.header = published
             self._learned = learned
             _log.info("published round %d with model %d", published.round, published.model_version)
         return published
 
-    async def _take_learned(self) -> _Learned:
-        """Until this round is published, what is in memory is ahead of Redis and must not be used again."""
-        learned, self._learned = self._learned, None
-        if learned and learned.header == await releases.read_header(self._store):
-            return learned
-        return await asyncio.to_thread(self._restore, *await releases.read_learning(self._store))
+    async def _catch_up(self) -> _Learned:
+        if self._learned is None or self._learned.header != await releases.read_header(self._store):
+            self._learned = None  # Two would not fit in memory.
+            self._learned = await asyncio.to_thread(self._restore, await releases.read_learning(self._store))
+        return self._learned
 
-    def _restore(self, header: Header, learner_state: bytes | None, clicks: bytes | None) -> _Learned:
+    def _restore(self, stored: releases.Learning) -> _Learned:
         learning, ads = self._settings.learning, self._settings.ads
         step = to_micros(self._settings.price_step_cpm)
-        return _Learned(
-            header=header,
-            learner=Learner.load(learner_state, learning, step) if learner_state else Learner(learning, step),
-            clicks=ClickTable.load(clicks, ads) if clicks else ClickTable(ads),
-        )
+        clicks = ClickTable.load(stored.clicks, ads) if stored.clicks else ClickTable(ads)
+        if not stored.state.arrays:
+            return _Learned(stored.header, Learner(learning, step), clicks, state=NOTHING, trained=PRIOR)
+        state = Stored(stored.state.chain, changes.copy(stored.state.arrays))
+        learner = Learner.restore(stored.state.arrays, stored.trained.arrays, learning, step)
+        return _Learned(stored.header, learner, clicks, state=state, trained=stored.trained)
 
-    def _learn(
-        self, learned: _Learned, batches: list[bytes], past: Rows | None, pinned_model: bytes | None, now: float
-    ) -> RoundResult:
-        started = self._clock.monotonic()
-        rows = Rows.empty() if past is None else past
-        if batches:
-            batch = training_batches.read(batches)
-            rows = batch.rows
-            learned.learner.correct(*batch.corrections)
-            learned.clicks.update(batch.ad_events, now)
-        result = learned.learner.step(rows, pinned_model, may_train=started >= self._rests_until)
-        seconds = self._clock.monotonic() - started
-        if (result.trained or result.rejected) and seconds > _QUICK_TRAINING_SECONDS:
-            self._rests_until = started + (1 + _REST_FACTOR) * seconds
-        return result
+    async def _model_to_pin(self, learned: _Learned, change: Change, now: float) -> Model | None:
+        if change.imported:
+            note = ModelNote(version=learned.header.newest_version + 1, created=now, source="imported", report={})
+            return Model(note, model_of_file(change.imported))
+        version = change.pinned_version(learned.header)
+        if not version:
+            return None
+        for held in (learned.pinned, learned.trained):
+            if held and held.version == version:
+                return held
+        return await models.read(self._store, version)
+
+    async def _learn_batches(self, learned: _Learned, partitions: int, now: float) -> dict[int, str]:
+        """Learn from those that wait, and return the cursors after them."""
+        last = learned.header
+        await training_streams.forget(self._store, partitions, last.cursors)
+        waiting = await training_streams.waiting(self._store, partitions)
+        most_labels = training_batches.most_labels(self._settings.round_seconds, now - (last.published or now))
+        share = most_labels / max(most_labels, waiting.labels)
+
+        ad_events: list[AdEvents] = []
+        async for page in training_batches.pages(training_streams.read(self._store, waiting.newest), share):
+            await asyncio.to_thread(learned.learn, page)
+            ad_events.append(page.ad_events)
+        if ad_events:
+            await asyncio.to_thread(lambda: learned.clicks.update(training_batches.concat_ad_events(ad_events), now))
+        return last.cursors | waiting.newest
 
 
-def _next_header(
-    last: Header, result: RoundResult, change: Change, now: float
-) -> tuple[Header, list[tuple[ModelNote, bytes]]]:
-    """With the models that the round adds, each under a new version."""
-    added: list[tuple[ModelNote, bytes]] = []
-    newest = last.newest_version
-    trained = last.trained_version if result.model else 0
-    pinned = change.pinned_version(last)
+async def _write_models(draft: Draft, learned: _Learned, result: RoundResult, pinned: Model | None, now: float) -> None:
+    newest_version = learned.header.newest_version
+    pins_trained = pinned is learned.trained
+    learned.trained = await draft.keep_model(learned.trained)
+
+    if pinned is None:
+        learned.pinned = None
+    elif pins_trained:
+        learned.pinned = learned.trained
+    elif pinned.version > newest_version:  # It is being imported.
+        learned.pinned = await draft.add_model(pinned)
+        newest_version = pinned.version
+    else:
+        learned.pinned = await draft.keep_model(pinned)
+
     if result.trained:
-        newest += 1
-        trained = newest
-        added.append((ModelNote(newest, now, "trained", dict(result.report)), result.trained))
-    if change.imported:
-        newest += 1
-        pinned = newest
-        added.append((ModelNote(newest, now, "imported", {}), change.imported))
-    live = pinned or trained
-    header = replace(
+        note = ModelNote(version=newest_version + 1, created=now, source="trained", report=dict(result.report))
+        learned.trained = await draft.add_model(Model(note, result.trained), previous=learned.trained)
+
+
+async def _write_state(draft: Draft, learned: _Learned) -> None:
+    arrays = await asyncio.to_thread(learned.learner.state)
+    chain = await draft.write(arrays, previous=learned.state)
+    if chain != learned.state.chain:
+        learned.state = NOTHING  # The old copy is freed before the new one is made.
+        learned.state = Stored(chain, await asyncio.to_thread(changes.copy, arrays))
+
+
+def _next_header(learned: _Learned, result: RoundResult, now: float) -> Header:
+    last = learned.header
+    live = learned.pinned or learned.trained
+    return replace(
         last,
         round=last.round + 1,
         published=now,
-        model_version=live,
-        model_published=last.model_published if live == last.model_version else now,
-        pinned=pinned > 0,
-        trained_version=trained,
-        newest_version=newest,
+        model_version=live.version,
+        model_published=last.model_published if live.version == last.model_version else now,
+        pinned=learned.pinned is not None,
+        trained_version=learned.trained.version,
+        newest_version=max(last.newest_version, live.version, learned.trained.version),
         rejected_models=last.rejected_models + int(result.rejected),
     )
-    return header, added

@@ -1,7 +1,9 @@
 """What one join hands to the round's learner, through Redis, so that any worker can lead."""
 
+import asyncio
 import io
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import fields
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +18,19 @@ from bidshade.errors import InputError
 from bidshade.shading.rows import Rows
 from bidshade.store.archive import CORRECTABLE
 from bidshade.store.events import Outcome
+from bidshade.store.training_streams import NewBatch, Retention
 from bidshade.worker.labels import IS_LABELLED
 
 VERSION = 1
-ROWS_A_ROUND = 1_000_000
-"""A larger round is learned from a weighted sample of about this size."""
+ROWS_A_PAGE = 250_000
+"""A round is learned in pages, so that it is never in memory all at once."""
+UNLABELLED_ROWS_A_ROUND = 100_000
+"""They only shape the plan, so a weighted sample will do."""
+_LABELS_A_SECOND = 200_000
+_MIN_LABELS_A_ROUND = 1_000_000
+_ROUNDS_KEPT = 4
+_MIN_SECONDS_KEPT = 60
+"""Rounds pause for less than this while a new leader starts."""
 
 _AD_EVENTS = pl.Schema(
     {
@@ -35,6 +45,8 @@ _AD_EVENTS = pl.Schema(
 )
 _FINAL = pl.lit(1 << 63, pl.UInt64)
 """Added to an id, it makes one that no correction names."""
+_DRAW = pl.col("id").hash(seed=0) / 2**64
+_SECOND_DRAW = pl.col("id").hash(seed=1) / 2**64
 _HIGH = pl.col("high_micros").fill_null(UNBOUNDED)
 
 
@@ -50,6 +62,27 @@ class TrainingBatch(NamedTuple):
     rows: Rows
     corrections: Corrections
     ad_events: AdEvents
+
+
+class _Frames(NamedTuple):
+    sample: pl.DataFrame
+    corrections: pl.DataFrame
+    ad_events: pl.DataFrame
+
+
+def retention(round_seconds: float, joins_a_round: float) -> Retention:
+    """A busy join makes many batches, so their number alone would drop some that the next round is about to take."""
+    return Retention(
+        batches=100 + int(_ROUNDS_KEPT * joins_a_round),
+        seconds=max(_MIN_SECONDS_KEPT, _ROUNDS_KEPT * round_seconds),
+    )
+
+
+def most_labels(round_seconds: float, seconds_since_last_round: float) -> float:
+    """A round with more is learned from a weighted sample of about this size."""
+    seconds = min(max(round_seconds, seconds_since_last_round), _ROUNDS_KEPT * round_seconds)
+    # Joins are up to half a round apart, so one round can get that much of another's traffic.
+    return max(_MIN_LABELS_A_ROUND, _LABELS_A_SECOND * (seconds + round_seconds / 2))
 
 
 def ad_events(decisions: pl.DataFrame, strays: Sequence[Outcome]) -> pl.DataFrame:
@@ -73,43 +106,47 @@ def ad_events(decisions: pl.DataFrame, strays: Sequence[Outcome]) -> pl.DataFram
     return pl.DataFrame(rows, _AD_EVENTS, orient="row")
 
 
-def _sample(decisions: pl.DataFrame, most_rows: int) -> pl.DataFrame:
-    """Labelled and unlabelled rows are sampled apart, so that scarce labels are all kept."""
+def _sample(decisions: pl.DataFrame, most_unlabelled: int) -> pl.DataFrame:
+    """Every label is kept. Only the leader knows whether the whole round has too many."""
     # In an outage the wins are known and the losses are not, which would skew the sample.
     is_trusted = ~pl.col("in_outage")
     is_correctable = pl.col("outcome").is_in(CORRECTABLE) & is_trusted
-    chance = (most_rows / pl.len().over("labelled")).clip(upper_bound=1)
-    draw = pl.col("id").hash() / 2**64
+    chance = pl.when("labelled").then(1).otherwise(most_unlabelled / pl.len().over("labelled")).clip(upper_bound=1)
     return (
         decisions.lazy()
         .filter(~pl.col("test"))
         .with_columns(labelled=IS_LABELLED & is_trusted)
         .with_columns(weight=(1 / chance).cast(pl.Float32))
-        .filter(draw * pl.col("weight") <= 1)
+        .filter(_DRAW * pl.col("weight") <= 1)
         .select(
             pl.col("id").cast(pl.UInt64) + pl.when(is_correctable).then(0).otherwise(_FINAL),
             pl.col("features", "paced_value_micros", "floor_micros", "price_micros"),
             pl.when("labelled").then("low_micros").otherwise(0),
             pl.when("labelled").then(_HIGH).otherwise(UNBOUNDED),
-            pl.col("weight", "time"),
+            pl.col("weight", "time", "labelled"),
         )
         .collect()
     )
 
 
-def write(decisions: pl.DataFrame, corrections: pl.DataFrame, ads: pl.DataFrame, most_rows: int) -> bytes:
+def write(decisions: pl.DataFrame, corrections: pl.DataFrame, ads: pl.DataFrame, most_unlabelled: int) -> NewBatch:
     relabelled = corrections.filter("relabels").select(pl.col("id").cast(pl.UInt64), "low_micros", _HIGH)
-    frames = (_sample(decisions, most_rows), relabelled, ads)
-    return msgpack.encode([VERSION, *(frame.write_ipc_stream(None, compression="zstd").getvalue() for frame in frames)])
+    sample = _sample(decisions, most_unlabelled)
+    frames = _Frames(sample=sample.drop("labelled"), corrections=relabelled, ad_events=ads)
+    encoded = [frame.write_ipc_stream(None, compression="zstd").getvalue() for frame in frames]
+    return NewBatch(data=msgpack.encode([VERSION, *encoded]), labels=int(sample["labelled"].sum()))
 
 
-def _frames(batch: bytes) -> list[pl.DataFrame]:
+def _decode(batch: bytes, share: float) -> _Frames:
     version, *frames = msgpack.decode(batch)
     if version != VERSION:
         raise InputError(
             f"a training batch has format version {version}, and this bidshade reads {VERSION}; upgrade it"
         )
-    return [pl.read_ipc_stream(io.BytesIO(frame)) for frame in frames]
+    sample, corrections, ads = (pl.read_ipc_stream(io.BytesIO(frame)) for frame in frames)
+    if share < 1:
+        sample = sample.filter(share > _SECOND_DRAW).with_columns(pl.col("weight") / share)
+    return _Frames(sample=sample, corrections=corrections, ad_events=ads)
 
 
 def _rows(sample: pl.DataFrame) -> Rows:
@@ -125,9 +162,9 @@ def _rows(sample: pl.DataFrame) -> Rows:
     )
 
 
-def read(batches: Sequence[bytes]) -> TrainingBatch:
+def _merge(batches: Sequence[_Frames]) -> TrainingBatch:
     """One or more batches as one, with its rows in time order."""
-    samples, corrections, ads = zip(*map(_frames, batches), strict=True)
+    samples, corrections, ads = zip(*batches, strict=True)
     corrected = pl.concat(corrections).unique("id", keep="last", maintain_order=True)
     if len(corrected):
         samples = tuple(sample.update(corrected, on="id") for sample in samples)
@@ -137,3 +174,23 @@ def read(batches: Sequence[bytes]) -> TrainingBatch:
         corrections=Corrections(*(column.to_numpy() for column in corrected)),
         ad_events=AdEvents(**{column.name: column.to_numpy() for column in pl.concat(ads)}),
     )
+
+
+async def pages(batches: AsyncIterator[bytes], share: float = 1) -> AsyncIterator[TrainingBatch]:
+    """The batches, merged until they fill a page. Of their rows, a weighted sample of this share is kept."""
+    page: list[_Frames] = []
+    row_count = 0
+    async for batch in batches:
+        frames = await asyncio.to_thread(_decode, batch, share)
+        if page and row_count + len(frames.sample) > ROWS_A_PAGE:
+            yield await asyncio.to_thread(_merge, page)
+            page, row_count = [], 0
+        page.append(frames)
+        row_count += len(frames.sample)
+    if page:
+        yield await asyncio.to_thread(_merge, page)
+
+
+def concat_ad_events(parts: Sequence[AdEvents]) -> AdEvents:
+    names = [column.name for column in fields(AdEvents)]
+    return AdEvents(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
