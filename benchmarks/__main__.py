@@ -18,6 +18,7 @@ PARTS = {
     "latency": arrivals.latency,
     "worker": backlog.worker,
     "rounds": script("learning", ".", "rounds", "sampling"),
+    "publishing": script("publishing"),
     "library": offline.library,
     "replay": offline.replay,
     "pacing": script("pacing"),
