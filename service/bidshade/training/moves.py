@@ -15,7 +15,7 @@ from bidshade.training.levels import Surprise
 
 MOVE_VARIANCE = 0.2
 """Of a move, in log price."""
-_USUAL_MOVE_RATE = 0.01
+_USUAL_MOVE_RATE = 0.003
 _MOVE_RATE_RANGE = (0.001, 0.2)
 _MOVE_RATE_KEPT = 0.7
 _MOVE_RATE_PSEUDO_CURVES = 5
@@ -24,7 +24,8 @@ _WOBBLE_PSEUDO_CURVES = 3
 _LARGEST_WOBBLE_SIGMAS = 2.5
 _REMEMBERED_LABELS = 60
 _LEAST_KEPT = 0.5
-_SOFT = 1.0
+_DISCOUNT_POWER = 3
+"""A move that stays under suspicion for rounds is absorbed by the fit, so each suspicion counts several times."""
 _NEGLIGIBLE_DISCOUNT = 0.98
 _KEPT_AFTER_LIKELY_MOVE = 0.1
 _LABELS_AFTER_SURE_MOVE = 20
@@ -93,7 +94,7 @@ def forget_moved(curves: Records, moves: Moves) -> None:
     """Discount the labels of the curves that have probably moved, and clear their steps."""
     is_likely = moves.chance > 0.5
     labels = curves["labels"][moves.curves]
-    kept = np.where(is_likely, _KEPT_AFTER_LIKELY_MOVE, (1 - moves.chance) ** _SOFT)
+    kept = np.where(is_likely, _KEPT_AFTER_LIKELY_MOVE, (1 - moves.chance) ** _DISCOUNT_POWER)
     kept = np.where(moves.chance > 0.9, np.minimum(kept, _LABELS_AFTER_SURE_MOVE / (labels + 1)), kept)
     is_discounted = kept < _NEGLIGIBLE_DISCOUNT
     for name in COUNTS:
