@@ -127,15 +127,15 @@ def _add_labels(curve: Record, market: Market, typical: Typical, slope: Floats, 
 
 
 @compiled
-def fit_crowd(curve: Record, prior: Record, market: Market, typical: Typical) -> None:
+def fit_crowd(curve: Record, market: Market, typical: Typical) -> None:
     """Fisher scoring from the last fit. The unknowns are the shift, the log steepness and the uncontested log odds."""
     slope = np.empty(3)
     matrix = np.empty((3, 3))
     for _ in range(_NEWTON_STEPS):
         departure = (
             float(curve.shift),
-            float(math.log(curve.steepness / prior.steepness)),
-            float(curve.uncontested - prior.uncontested),
+            float(math.log(curve.steepness)),
+            float(curve.uncontested),
         )
         prior_variance = (SHIFT_VARIANCE, STEEPNESS_VARIANCE, UNCONTESTED_VARIANCE)
         for row in range(3):

@@ -112,13 +112,16 @@ def _prices(node: _Graph) -> _Prices:
 def _keys(node: _Graph, prices: _Prices) -> str:
     """A column for each request. Sums over rows are much faster than those over short columns."""
     features = node("Transpose", "features")
-    factors = node("Gather", keys.FACTORS, node("Div", features, 1 << FIELD_SHIFT))
-    seller_and_place = node("ReduceSum", node("Mul", features, factors), [0])
-    place = node("Mul", node("Mod", seller_and_place, keys.SELLER_UNIT), keys.PLACE_FACTOR)
-    place = node("Mod", place, keys.PLACE_PRIME)
+    tags = node("Div", features, 1 << FIELD_SHIFT)
+
+    def weighted_sum(factors: str) -> str:
+        return node("ReduceSum", node("Mul", features, factors), [0])
+
+    place = node("Mod", weighted_sum(node("Gather", keys.PLACE_FACTORS, tags)), keys.PLACE_PRIME)
+    seller = weighted_sum(node("Cast", node("Equal", tags, keys.EXCHANGE_TAG), to=TensorProto.INT64))
     magnitude = node("Gather", keys.MAGNITUDES * keys.MAGNITUDE_FACTOR, prices.value_bin)
     floor_and_magnitude = node("Add", node("Mul", prices.floor_bin, keys.FLOOR_FACTOR), magnitude)
-    segment = node("Add", node("Div", seller_and_place, keys.SELLER_UNIT), floor_and_magnitude)
+    segment = node("Add", seller, floor_and_magnitude)
     crosses = node("Mul", features, place)
     return node("Mod", node("Concat", features, crosses, place, segment, axis=0), keys.KEY_PRIME)
 

@@ -19,8 +19,6 @@ TAGS = 256
 KEY_PRIME = 4_294_967_291
 PLACE_PRIME = 2**31 - 1
 """A place times a feature id fits in 63 bits."""
-PLACE_FACTOR = 7_368_787
-"""Without it, a domain's place would have the domain's own key."""
 FLOOR_BINS_PER_LOG = 40
 BINS_PER_FLOOR_BAND = 13
 FLOOR_BANDS = 136
@@ -42,13 +40,11 @@ FIRST_FLOOR_BAND = 16
 FIRST_UNCONTESTED_BAND = FIRST_FLOOR_BAND + FLOOR_BANDS
 
 
-SELLER_UNIT = 1 << 38
-FACTORS = np.zeros(TAGS, np.int64)
-"""By tag. The sum of a request's ids times these holds its place below SELLER_UNIT, and its exchange above."""
-FACTORS[standard_tag("domain")] = 1
-FACTORS[standard_tag("slot")] = 2039
-FACTORS[standard_tag("exchange")] = SELLER_UNIT
-_MAKES_PLACE = (FACTORS > 0) & (FACTORS < SELLER_UNIT)
+EXCHANGE_TAG = standard_tag("exchange")
+PLACE_FACTORS = np.zeros(TAGS, np.int64)
+"""By tag. ONNX Runtime adds up integers as float64, so a request's ids times these must stay under 2⁵³."""
+PLACE_FACTORS[standard_tag("domain")] = 737_887
+PLACE_FACTORS[standard_tag("slot")] = 1_036_883
 
 
 class RequestKeys(NamedTuple):
@@ -64,11 +60,12 @@ def keys_of(requests: Requests) -> RequestKeys:
     tags = features >> FIELD_SHIFT
     floor_bin = _log_bin(requests.floor, FLOOR_BINS_PER_LOG)
     magnitude = MAGNITUDES[_log_bin(requests.value, VALUE_BINS_PER_LOG)]
-    seller, place = np.divmod(np.vecdot(features, FACTORS[tags]), SELLER_UNIT)
+    place = np.vecdot(features, PLACE_FACTORS[tags])
+    seller = np.vecdot(features, tags == EXCHANGE_TAG)
     segment = seller + floor_bin * FLOOR_FACTOR + magnitude * MAGNITUDE_FACTOR
     return RequestKeys(
         features=(requests.features % np.uint32(KEY_PRIME)),
-        place=(place * PLACE_FACTOR % PLACE_PRIME).astype(np.uint32),
+        place=(place % PLACE_PRIME).astype(np.uint32),
         segment=(segment % KEY_PRIME).astype(np.uint32),
         floor_band=floor_bin // BINS_PER_FLOOR_BAND,
     )
@@ -80,7 +77,7 @@ def _log_bin(price: Integers, bins_per_log: float) -> Integers:
 
 def cross_keys(features: Keys, place: Keys) -> Keys:
     """Each feature at this place. The features that make the place are left out."""
-    crossed = np.where(_MAKES_PLACE[features >> FIELD_SHIFT], 0, features).astype(np.uint64)
+    crossed = np.where(PLACE_FACTORS[features >> FIELD_SHIFT] == 0, features, 0).astype(np.uint64)
     return (crossed * place[:, None] % np.uint64(KEY_PRIME)).astype(np.uint32)
 
 

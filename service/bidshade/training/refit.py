@@ -40,7 +40,7 @@ def _refit(curves: Records, which: Indices, market: Market, typical: Typical, ch
         curve = curves[index]
         segment = curves[curve.segment]
         find_typical(curve, market, typical)
-        fit_crowd(curve, segment, market, typical)
+        fit_crowd(curve, market, typical)
         for own_bin in range(WINDOW):
             chain.crowd_win[own_bin] = not_certain(typical_crowd(curve, market, typical, own_bin).win)
             chain.win[own_bin] = chain.crowd_win[own_bin]

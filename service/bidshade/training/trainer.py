@@ -36,7 +36,7 @@ _UNCONTESTED_LOG_ODDS = -2.7
 
 # The variance that a round adds.
 _PLACE_DRIFT = 1e-4
-_UNCONTESTED_DRIFT = 0.1
+_UNCONTESTED_DRIFT = 0.3
 _UNSEEN_MOVE_SHARE = 0.3
 """Of the variance that moves add on average, for a place with too few labels to show one."""
 _WIDTH_GAIN = 1.0
@@ -102,7 +102,8 @@ class Trainer:
         table, curves, terms = self.weights.table, self.curves.table, batch.terms
         before = levels_of(table, terms)
         questions = questions_of(rows, before.mean, self.step)
-        self._follow_moves(batch, before, questions)
+        if (rows.weight > 0).all():  # Corrections are mostly wins, which would look like a fall in prices.
+            self._follow_moves(batch, before, questions)
 
         # In time order, the last burst of traffic would count the most.
         order = np.random.default_rng(int(market.labels)).permutation(len(rows))
@@ -144,8 +145,10 @@ class Trainer:
         variance[batch.place_cell] += _PLACE_DRIFT
         variance[NOTHING] = 0
         self.weight(keys.MARKET)["variance"] += moves.MOVE_VARIANCE * found.moved_share**2
+        # Early labels were judged without their curves' steps, so they must not fix the uncontested share for good.
         uncontested = self.weight(keys.UNCONTESTED)
-        uncontested["variance"] = min(uncontested["variance"] + _UNCONTESTED_DRIFT, uncontested["prior_variance"])
+        loosened = uncontested["variance"] + _UNCONTESTED_DRIFT * len(before.mean) / (market.labels + 1)
+        uncontested["variance"] = min(loosened, uncontested["prior_variance"])
 
     def _count(
         self,
@@ -199,12 +202,16 @@ class Trainer:
         """What the curves' crowds have in common becomes the market's, and so the prior of those to come."""
         curves, market = self.curves.table, self.market
         fitted = np.flatnonzero(curves["is_fitted"])
-        determined = 1 - curves["uncontested_variance"][fitted] / crowd_fit.UNCONTESTED_VARIANCE
-        common = determined @ curves["uncontested"][fitted] / (determined.sum() + _UNCONTESTED_PSEUDO_CURVES)
+        # A segment mixes places that are not yet told apart, which flattens its curve.
+        places = fitted[curves["is_place"][fitted]]
+        determined = 1 - curves["uncontested_variance"][places] / crowd_fit.UNCONTESTED_VARIANCE
+        to_usual = _UNCONTESTED_PSEUDO_CURVES * (_UNCONTESTED_LOG_ODDS - self.weight(keys.UNCONTESTED)["mean"])
+        common = (determined @ curves["uncontested"][places] + to_usual) / (
+            determined.sum() + _UNCONTESTED_PSEUDO_CURVES
+        )
         self.weight(keys.UNCONTESTED)["mean"] += common
         curves["uncontested"][fitted] -= common
 
-        places = fitted[curves["is_place"][fitted]]
         determined = 1 - curves["steepness_variance"][places] / crowd_fit.STEEPNESS_VARIANCE
         steeper = determined @ np.log(curves["steepness"][places]) / (determined.sum() + _WIDTH_PSEUDO_CURVES)
         wanted = _USUAL_WIDTH * np.exp(-_WIDTH_GAIN * steeper)
