@@ -101,7 +101,7 @@ def _fill_hazard(curve: Record, segment: Record, hazard: Floats) -> None:
     for own_bin in range(WINDOW):
         grid_bin = curve.first_bin + own_bin
         rarity = min(1.0, PRICES[grid_bin] / (_USUAL_VALUE_SHARE * curve.value))
-        hazard[own_bin] = _HAZARD * (1 + _ROUND_PRICE_HAZARD * ROUNDNESS[grid_bin]) * math.sqrt(rarity)
+        hazard[own_bin] = _HAZARD * (1 + _ROUND_PRICE_HAZARD * ROUNDNESS[grid_bin]) * rarity
         segment_bin = grid_bin - segment.first_bin
         if 0 <= segment_bin < WINDOW:
             hazard[own_bin] = min(0.9, max(hazard[own_bin], _INHERITED_HAZARD * segment.jump[segment_bin]))

@@ -37,8 +37,8 @@ _VARIANT_COUNT = np.array(_VARIANTS, np.uint64)
 _QUEUE_SHARES = np.random.default_rng(0).permutation(np.linspace(0, 1, _VARIANTS, dtype=np.float32))[:, None]
 _JITTER = 0.7
 
-_SURVEY_LOG_ODDS = (-4.6, 2.0)
-"""The range of a survey's prices, as the log odds of their share of the value: from 1% to 88%."""
+_SURVEY_LOG_ODDS = (-4.0, 1.5)
+"""The range of a survey's prices, as the log odds of their share of the value: from 2% to 82%."""
 _SURVEY_SHARE = 0.01
 _SURVEY_PRIORITY = 2.0
 _PRICE_STREAM = 1
