@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from bidshade.auction.curves import CandidateBids, Rungs
+from bidshade.auction.curves import candidate_bids
 from bidshade.config import Learning
 from bidshade.evaluation.market import Market, simulate
 from bidshade.evaluation.replay.baselines import past_log
@@ -46,7 +46,7 @@ def example_candidates(value=1000, floor=0):
     """Bids of 100, 300, 500 and 900 win with 0.1, 0.5, 0.8 and 1: at a value of 1,000, surplus 90, 350, 400, 100."""
     one = requests(value, floor)
     win = np.array([[0.1, 0.5, 0.8, 1]], np.float32)
-    return CandidateBids(Rungs(np.array([0, 200, 400, 800]), 100), win, one.value, one.floor)
+    return candidate_bids(np.array([0, 200, 400, 800]), win, one.value, one.floor, STEP)
 
 
 def own_model(ladder=(0, 1_000_000, 2_000_000, 4_000_000), win=(0.1, 0.4, 0.7, 0.9), source="value", output="win"):
