@@ -73,10 +73,12 @@ class Trainer:
         """Each row needs a label, and is the evidence of one. A negative weight takes its label back."""
         if not self.market.labels and len(rows):
             self._start(rows)
+        # Late wins are no fair sample of the traffic: they would look like a fall in prices.
+        may_show_moves = bool((rows.weight > 0).all())
         while len(rows):
             # Counts by price need levels that are roughly right, so the first batches are small.
             size = int(np.clip(self.market.labels, _SMALLEST_BATCH, _LARGEST_BATCH))
-            self._learn_batch(rows.take(slice(size)))
+            self._learn_batch(rows.take(slice(size)), may_show_moves)
             rows = rows.take(slice(size, None))
 
     def _start(self, rows: Rows) -> None:
@@ -96,13 +98,13 @@ class Trainer:
         weight: np.void = self.weights.table[self.weights.find(np.array([key], np.uint32))[0]]
         return weight
 
-    def _learn_batch(self, rows: Rows) -> None:
+    def _learn_batch(self, rows: Rows, may_show_moves: bool) -> None:
         market = self.market
         batch = prepare(rows, self.weights, self.curves, self._field_variances, market.usual_log_value, market.labels)
         table, curves, terms = self.weights.table, self.curves.table, batch.terms
         before = levels_of(table, terms)
         questions = questions_of(rows, before.mean, self.step)
-        if (rows.weight > 0).all():  # Corrections are mostly wins, which would look like a fall in prices.
+        if may_show_moves:
             self._follow_moves(batch, before, questions)
 
         # In time order, the last burst of traffic would count the most.
