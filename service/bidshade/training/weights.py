@@ -32,7 +32,7 @@ NOTHING = 0
 MAX_CELLS = 1 << 23
 _FIRST_CELLS = 1 << 11
 _MAX_LOAD = 0.45
-_MAX_KICKS = 24
+_MAX_KICKS = 200
 
 
 class _Admissions(NamedTuple):
