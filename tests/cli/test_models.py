@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from tests.deployment import run
@@ -19,11 +20,11 @@ def test_mistyped_folder_is_not_created(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_small_imports_are_kept_until_they_are_enough_to_train_on(tmp_path):
+def test_a_small_import_adds_to_a_large_one(tmp_path):
     def train(rows):
-        (tmp_path / "log.csv").write_text("value,min_to_win\n" + "".join(f"5,{1 + n / rows}\n" for n in range(rows)))
+        prices = np.random.default_rng(rows).uniform(1, 2, rows)
+        (tmp_path / "log.csv").write_text("value,min_to_win\n" + "".join(f"5,{price}\n" for price in prices))
         return run("train", "log.csv", cwd=tmp_path).stdout
 
     assert "Model 1 is live" in train(6000)
-    assert "they are too few" in train(40)
-    assert "they are too few" not in train(40)
+    assert "Model 2 is live" in train(40)

@@ -9,8 +9,9 @@ from bidshade.shading.decision import decide
 from bidshade.shading.exploration.allowance import Allowance
 from bidshade.shading.exploration.density import BETA, LAMBDA
 from bidshade.shading.exploration.knapsack import ALPHA
-from bidshade.shading.inference import load_model
+from bidshade.shading.inference import Extra
 from bidshade.shading.policy import Policy
+from bidshade.shading.trial import load_model
 from tests.learning import STEP, auctions, labelled, trained
 
 
@@ -46,8 +47,9 @@ def test_the_plan_explores_what_a_literal_algorithm_1_does(count, seed, budget):
     plan = Learner(Learning(strategy="cebe", exploration_budget=budget), STEP).plan(model, rows)
     made = decide(Policy(model, replace(plan, slack_nanos=1e30)), Allowance(int(budget * 1e9)), rows, STEP)
 
-    win, embedding = (table.astype(float) for table in model.embed(rows))
-    prices = np.maximum(model.ladder, rows.floor[:, None] // STEP * STEP) + STEP
+    curves = model.curves(rows, Extra.EMBEDDING)
+    win, embedding = curves.win.astype(float), curves.embedding.astype(float)
+    prices = np.maximum(curves.ladder, rows.floor[:, None] // STEP * STEP) + STEP
     allowed = (np.diff(prices, append=1 << 62) > 0) & (prices < rows.value[:, None])
     expected = algorithm_1(prices, win, embedding, rows.value, allowed, budget * 1e9)
     assert len(expected) > 3

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import onnx
@@ -5,7 +6,9 @@ import pytest
 
 from bidshade.errors import InputError
 from bidshade.shading.contract import MAX_MODEL_BYTES, check_model
-from tests.learning import own_model
+from bidshade.shading.inference import model_of_file
+from bidshade.shading.model_file import as_one_file
+from tests.learning import auctions, own_model, shaded_bids, trained
 
 
 @pytest.mark.parametrize(
@@ -43,6 +46,16 @@ def test_weights_in_another_file_are_refused(tmp_path):
     onnx.save(onnx.load_from_string(own_model()), path, save_as_external_data=True, size_threshold=0)
     with pytest.raises(InputError, match="external data"):
         check_model(path.read_bytes())
+
+
+@pytest.mark.parametrize("model", ["npdm", "pdm"])
+def test_a_trained_model_saved_as_one_file_keeps_the_contract_and_bids_the_same(model):
+    learned = trained(strategy="default", model=model)
+    file = as_one_file(learned.model).SerializeToString()
+    check_model(file)
+    imported = replace(learned, model=model_of_file(file))
+    log = auctions(600, 1)
+    assert (shaded_bids(imported, log) == shaded_bids(learned, log)).all()
 
 
 def test_the_example_in_the_manual_keeps_the_contract(tmp_path, monkeypatch):

@@ -11,10 +11,13 @@ from bidshade.rounds.learner import Learner
 from bidshade.shading.decision import Decisions, decide
 from bidshade.shading.exploration.allowance import Allowance
 from bidshade.shading.exploration.plan import Plan
+from bidshade.shading.inference import model_of_file
 from bidshade.shading.policy import Policy
 from tests.learning import STEP, STRATEGIES, auctions, labelled, own_model, requests, trained
 
 PRICES = st.integers(0, 12).flatmap(lambda digits: st.integers(0, 10**digits))
+OWN_MODEL = model_of_file(own_model())
+"""It has one ladder for all requests, and no optional outputs."""
 
 
 @cache
@@ -22,7 +25,7 @@ def policy(strategy, model):
     if model == "prior":
         return Policy.initial(Learning(strategy=strategy))
     if model == "own":
-        learned = Learner(Learning(strategy=strategy), STEP).step(labelled(auctions(300)), pinned=own_model())
+        learned = Learner(Learning(strategy=strategy), STEP).step(labelled(auctions(300)), pinned=OWN_MODEL)
     else:
         learned = trained(strategy=strategy, model=model)
     return Policy.load(learned.model, learned.plan)
@@ -88,7 +91,7 @@ def test_exploring_under_a_cap_costs_no_more_than_its_budget():
     ],
 )
 def test_the_shaded_bid_and_the_earnings_follow_the_best_surplus_under_the_cap(floor, cap, price, win):
-    allowance, own = Allowance(), Policy.load(own_model(), Plan("bs", 0.01).dump())
+    allowance, own = Allowance(), Policy.load(OWN_MODEL, Plan("bs", 0.01).dump())
     made = decide(own, allowance, requests(5_000_000, floor), STEP, np.array([cap]))
     assert made.price == made.shaded_price == [price]
     assert made.win_probability == pytest.approx([win])
@@ -106,10 +109,12 @@ def test_a_cap_changes_only_its_own_request(strategy):
     assert (capped.price == free.price)[~is_capped].all()
 
 
-@pytest.mark.parametrize("model", ["prior", "npdm", "own"])
-@pytest.mark.parametrize("strategy", sorted(set(STRATEGIES) - {"bs"}))
-def test_every_strategy_explores_with_every_model(strategy, model):
-    assert decide(policy(strategy, model), Allowance(10**12, earned=10**12), auctions(1000, 1), STEP).explored.any()
+@pytest.mark.parametrize("model", ["prior", "npdm", "pdm", "own"])
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_every_strategy_explores_with_every_model_that_gives_it_a_reason(strategy, model):
+    made = decide(policy(strategy, model), Allowance(10**12, earned=10**12), auctions(1000, 1), STEP)
+    lacks_variance = strategy == "default" and model == "own"
+    assert made.explored.any() == (strategy != "bs" and not lacks_variance)
 
 
 @pytest.mark.parametrize("value", [20_000, 40_000_000, 300_000_000])
@@ -120,7 +125,7 @@ def test_round_zero_shades_at_any_scale(value):
 def test_the_debit_and_the_earnings_are_those_computed_by_hand():
     # Surplus is 0.4999, 1.5999, 2.0999 and 0.8999 CPM; entropy is highest at the second rung.
     allowance = Allowance(granted=10**9)
-    made = decide(Policy.load(own_model(), Plan("entropy", 0.01).dump()), allowance, requests(5_000_000), STEP)
+    made = decide(Policy.load(OWN_MODEL, Plan("entropy", 0.01).dump()), allowance, requests(5_000_000), STEP)
     assert (made.shaded_price, made.price) == ([2_000_100], [1_000_100])
     assert allowance.spent == pytest.approx(2_099_930 - 1_599_960 + 5_000, abs=1)
     assert allowance.earned == 20_999

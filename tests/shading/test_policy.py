@@ -5,6 +5,7 @@ import pytest
 from bidshade.errors import InputError
 from bidshade.shading.decision import decide
 from bidshade.shading.exploration.allowance import Allowance
+from bidshade.shading.inference import GRAPH, model_of_file
 from bidshade.shading.policy import Policy
 from tests.learning import STEP, auctions, own_model, trained
 
@@ -22,10 +23,17 @@ def test_the_curve_and_the_win_probability_explain_the_decision():
 
 
 def test_a_corrupt_model_is_refused():
+    model = trained().model
     with pytest.raises(InputError, match="ONNX"):
-        Policy.load(trained().model[:-100], trained().plan)
+        Policy.load(model | {GRAPH: model[GRAPH][:-100]}, trained().plan)
+
+
+def test_a_model_that_lacks_a_table_is_refused():
+    model = {name: table for name, table in trained().model.items() if name != "weights"}
+    with pytest.raises(InputError, match="'weights'"):
+        Policy.load(model, trained().plan)
 
 
 def test_a_plan_for_another_model_is_refused():
     with pytest.raises(InputError, match="not made for this model"):
-        Policy.load(own_model(), trained().plan)
+        Policy.load(model_of_file(own_model()), trained(strategy="cebe").plan)
