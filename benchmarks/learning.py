@@ -1,6 +1,7 @@
 """The figures of docs/results.md: `python benchmarks/learning.py DATA_FOLDER [PART...]`.
 
-DATA_FOLDER holds the iPinYou samples, imp.2013060[6-9].txt.gz and prices-*.csv.gz. Times are CPU time on one core.
+DATA_FOLDER holds the iPinYou samples, imp.2013060[6-9].txt.gz and prices-*.csv.gz. The simulated parts do not read it.
+Times are CPU time on one core.
 """
 
 import os
@@ -8,155 +9,255 @@ import os
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import argparse
+import multiprocessing
 import resource
 import time
+from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 
+from bidshade.auction.labels import UNBOUNDED
 from bidshade.config import Learning
 from bidshade.evaluation.market import Market, simulate
-from bidshade.evaluation.replay.baselines import figures_of, past_log, tuned_constant, tuned_factor
+from bidshade.evaluation.replay.baselines import past_log, tuned_constant, tuned_factor
 from bidshade.evaluation.replay.engine import replay
 from bidshade.evaluation.replay.results import Run
 from bidshade.logs import LogOptions, read_auctions
 from bidshade.rounds.learner import Learner
 from bidshade.shading.decision import decide
 from bidshade.shading.exploration.allowance import Allowance
+from bidshade.shading.features import FIELD_SHIFT, standard_tag
 from bidshade.shading.policy import Policy
-from bidshade.training import memory
+from bidshade.shading.rows import Rows
+from bidshade.training.warm_up import warm_up
 
 STARTS = ("uniform", "high", "low", "cold")
-WHOLE, FINE = 1_000_000, 100
-LARGE = Market(slots=2000)
-
-
-def halves(log):
-    return log.take(slice(len(log) // 2)), log.take(slice(len(log) // 2, None))
-
-
-def surplus(logs, seeds, strategy="default", model="npdm", **run):
-    runs = [Run(Learning(strategy=strategy, model=model), seed=seed, **run) for seed in range(seeds)]
-    return np.mean([replay(*logs, one).total.surplus_pct for one in runs])
+WHOLE_STEP_MICROS = 1_000_000
+FINE_STEP_MICROS = 100
 
 
 def show(label, *numbers):
     print(f"{label:<44}", *(f"{number:8.2f}" for number in numbers), flush=True)
 
 
-def timed(job):
+def cpu_seconds(job, *arguments):
     began = time.process_time()
-    return job(), time.process_time() - began
+    job(*arguments)
+    return time.process_time() - began
 
 
 def peak_gb():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+
+
+def megabytes(arrays):
+    return sum(array.nbytes for array in arrays.values()) / 1e6
+
+
+def split(log, first_count):
+    return log.take(slice(first_count)), log.take(slice(first_count, None))
+
+
+def halves(log):
+    return split(log, len(log) // 2)
+
+
+def uniform_bidders_log(auctions):
+    return past_log(auctions, "uniform", "binary", FINE_STEP_MICROS, np.random.default_rng(0))
 
 
 @cache
-def days(folder):
-    return [read_auctions([folder / f"imp.2013060{day}.txt.gz" for day in pair]).auctions for pair in ("67", "89")]
+def ipinyou_days(folder):
+    """The two days to pretrain on, and the two to evaluate on."""
+
+    def read(*days):
+        return read_auctions([folder / f"imp.201306{day:02}.txt.gz" for day in days]).auctions
+
+    return read(6, 7), read(8, 9)
 
 
-def ipinyou(folder, seeds):
+def mean_surplus_pct(logs, seeds, strategy="default", **run):
+    runs = [Run(Learning(strategy=strategy), seed=seed, **run) for seed in range(seeds)]
+    return np.mean([replay(*logs, each).total.surplus_pct for each in runs])
+
+
+def tuned_surplus_pcts(logs, step_micros):
+    return [tune(*logs, step_micros).total.surplus_pct for tune in (tuned_constant, tuned_factor)]
+
+
+def show_each_start(label, logs, seeds, strategy, **run):
+    by_start = [mean_surplus_pct(logs, seeds, strategy, start=start, **run) for start in STARTS]
+    show(label, *by_start, np.mean(by_start))
+
+
+def show_beside_baselines(label, logs, seeds, step_micros, start="uniform"):
+    learned = [
+        mean_surplus_pct(logs, seeds, strategy, start=start, step_micros=step_micros) for strategy in ("default", "bs")
+    ]
+    show(label, *learned, *tuned_surplus_pcts(logs, step_micros))
+
+
+def ipinyou(options):
     """surplus_pct from uniform, high, low and cold, then their mean"""
+    logs = ipinyou_days(options.folder)
     for strategy in ("default", "bs", "cebe"):
-        row = [surplus(days(folder), seeds, strategy, start=start) for start in STARTS]
-        show(strategy, *row, np.mean(row))
-    show("default, price feedback", surplus(days(folder), seeds, feedback="price"))
-    show(
-        "tuned constant, tuned factor",
-        *(t(*days(folder), WHOLE).total.surplus_pct for t in (tuned_constant, tuned_factor)),
-    )
-    show("seconds for one replay", timed(lambda: replay(*days(folder), Run()))[1])
+        show_each_start(strategy, logs, options.seeds, strategy)
+    show("default, price feedback", mean_surplus_pct(logs, options.seeds, feedback="price"))
+    show("tuned constant, tuned factor", *tuned_surplus_pcts(logs, WHOLE_STEP_MICROS))
+    show("seconds for one replay", cpu_seconds(replay, *logs, Run()))
 
 
-def lookahead(folder, seeds):
+def lookahead(options):
     """cebe's surplus_pct with batch planning, from uniform, high, low and cold, then their mean"""
-    row = [surplus(days(folder), seeds, "cebe", start=start, plan="batch") for start in STARTS]
-    show("cebe, batch", *row, np.mean(row))
+    show_each_start("cebe, batch", ipinyou_days(options.folder), options.seeds, "cebe", plan="batch")
 
 
-def compared(label, logs, seeds, step, start="uniform"):
-    learned = [surplus(logs, seeds, strategy, start=start, step_micros=step) for strategy in ("default", "bs")]
-    show(label, *learned, *(tune(*logs, step).total.surplus_pct for tune in (tuned_constant, tuned_factor)))
-
-
-def prices(folder, seeds):
+def prices(options):
     """surplus_pct of default, bs, the tuned constant and the tuned factor; value 300, first half to pretrain"""
-    for path in sorted(folder.glob("prices-*.csv.gz")):
-        compared(path.name, halves(read_auctions([path], LogOptions(value=300)).auctions), seeds, WHOLE)
+    for path in sorted(options.folder.glob("prices-*.csv.gz")):
+        log = read_auctions([path], LogOptions(value=300)).auctions
+        show_beside_baselines(path.name, halves(log), options.seeds, WHOLE_STEP_MICROS)
 
 
-def markets(folder, seeds):
+def markets(options):
     """simulated: surplus_pct of default, bs, the tuned constant and the tuned factor"""
-    for seed, (scale, start) in enumerate(((0.02, "uniform"), (2, "high"), (40, "low"), (2, "cold")), 1):
-        logs = halves(simulate(Market(scale, seed=seed), 24_000).auctions)
-        compared(f"{scale} CPM, from {start}", logs, seeds, FINE, start)
+    cases = ((0.02, "uniform"), (2, "high"), (40, "low"), (2, "cold"))
+    for seed, (scale_cpm, start) in enumerate(cases, start=1):
+        log = simulate(Market(scale_cpm, seed=seed), 24_000).auctions
+        show_beside_baselines(f"{scale_cpm} CPM, from {start}", halves(log), options.seeds, FINE_STEP_MICROS, start)
 
 
-def jumps(folder, seeds):
+def jumps(options):
     """simulated: surplus_pct in the fifth round after a jump, and that of a model trained on the new market"""
+    pretraining, total = 12_000, 17_000
+
+    def fifth_round(jump, jump_at, seed):
+        log = simulate(Market(jump_at=jump_at, jump=jump, seed=seed + 1), total).auctions
+        run = Run(seed=seed, rounds=5, step_micros=FINE_STEP_MICROS)
+        return replay(*split(log, pretraining), run).rounds[-1].surplus_pct
+
     for jump in (1.5, 0.5):
-        fifth = np.zeros(2)
-        for seed in range(seeds):
-            for column, moment in enumerate((12 / 17, 0)):
-                log = simulate(Market(jump_at=moment, jump=jump, seed=seed + 1), 17_000).auctions
-                run = Run(seed=seed, rounds=5, step_micros=FINE)
-                result = replay(log.take(slice(12_000)), log.take(slice(12_000, None)), run)
-                fifth[column] += result.rounds[-1].surplus_pct / seeds
-        show(f"prices × {jump}", *fifth)
+        surprised = [fifth_round(jump, pretraining / total, seed) for seed in range(options.seeds)]
+        prepared = [fifth_round(jump, 0, seed) for seed in range(options.seeds)]
+        show(f"prices × {jump}", np.mean(surprised), np.mean(prepared))
 
 
-def large_round(count):
-    return past_log(simulate(LARGE, count).auctions, "uniform", "binary", FINE, np.random.default_rng(0))
-
-
-def rounds(folder, seeds):
+def rounds(options):
     """simulated: seconds to train and plan the first round and the next, peak GB, and MB of stored state"""
     for count in (100_000, 1_000_000):
-        rows, learner = large_round(count), Learner(Learning(), FINE)
-        seconds = [timed(lambda: learner.step(rows))[1] for _ in range(2)]  # noqa: B023
-        show(f"{count:,} rows", *seconds, peak_gb(), len(learner.dump()) / 1e6)
+        rows = uniform_bidders_log(simulate(Market(slots=2000), count).auctions)
+        learner = Learner(Learning(), FINE_STEP_MICROS)
+        first = cpu_seconds(learner.step, rows)
+        second = cpu_seconds(learner.step, rows)
+        show(f"{count:,} rows", first, second, peak_gb(), megabytes(learner.state()))
 
 
-def sampling(folder, seeds):
-    """simulated: surplus_pct after a round of 1,000,000 rows, sampled as usual and with room for all"""
-    rows, log, earned = large_round(1_000_000), simulate(LARGE, 500_000, seed=1).auctions, []
-    for room in (memory.MAX_BYTES, 10**10):
-        with patch.object(memory, "MAX_BYTES", room):
-            learned = Learner(Learning(), FINE).step(rows)
-        bids = decide(Policy.load(learned.model, learned.plan), Allowance(), log, FINE).price
-        earned.append(figures_of(log, bids).surplus_pct)
-    show("sampled, all", *earned)
-
-
-def decisions(folder, seeds):
+def decisions(options):
     """microseconds a decision, exploration included"""
-    past, log = days(folder)
-    learned = Learner(Learning(), FINE).step(past_log(past, "uniform", "binary", FINE, np.random.default_rng(0)))
+    past, log = ipinyou_days(options.folder)
+    learned = Learner(Learning(), FINE_STEP_MICROS).step(uniform_bidders_log(past))
     policy = Policy.load(learned.model, learned.plan)
+
+    def decide_all(batches):
+        for batch in batches:
+            decide(policy, Allowance(granted=10**18), batch, FINE_STEP_MICROS)
+
     for size in (1, 32, 64, 1_000_000):
         batches = [log.take(np.arange(start, start + size) % len(log)) for start in range(1 + 2000 // size)]
-
-        def decide_all(batches=batches):
-            for batch in batches:
-                decide(policy, Allowance(granted=10**18), batch, FINE)
-
-        show(f"batches of {size:,}", min(timed(decide_all)[1] for _ in range(3)) / len(batches) / size * 1e6)
+        seconds = min(cpu_seconds(decide_all, batches) for _ in range(3))
+        show(f"batches of {size:,}", 1e6 * seconds / (len(batches) * size))
 
 
-# Peak memory is the process's, so the parts that report it come before larger ones.
-PARTS = {part.__name__: part for part in (ipinyou, lookahead, prices, markets, jumps, rounds, decisions, sampling)}
+class WideMarket:
+    """Labels with all 15 standard features, from a long tail of slots. It is cheap to draw from at any size."""
 
-if __name__ == "__main__":
+    SLOTS_PER_VALUE = (("slot", 1), ("domain", 5), ("publisher", 50))
+    VALUES_BY_SLOT = (("exchange", 3), ("size", 8), ("media", 3), ("position", 4))
+    VALUES_BY_REQUEST = (
+        ("deal", 1), ("country", 30), ("region", 200), ("city", 2000),
+        ("device", 4), ("os", 5), ("browser", 6), ("hour", 24),
+    )  # fmt: skip
+    MEDIAN_MICROS = 1_500_000
+    VALUE_MICROS = 4_000_000
+
+    def __init__(self, slots):
+        self._random = np.random.default_rng(0)
+        popularity = np.arange(3, slots + 3) ** -0.8
+        self._popularity = popularity / popularity.sum()
+        self._median = self.MEDIAN_MICROS * self._random.lognormal(0, 0.5, slots)
+        self._hashes = self._random.choice(1 << FIELD_SHIFT, max(slots, 2000), replace=False).astype(np.uint32)
+
+    def labels(self, slot):
+        """A won or lost bid in each of these slots."""
+        count = len(slot)
+        bid = (self._median[slot] * self._random.lognormal(0, 0.2, count)).astype(np.int64)
+        won = bid > self._median[slot] * self._random.lognormal(0, 0.5, count)
+        has_floor = slot % 2
+        return Rows(
+            ids=np.arange(count, dtype=np.uint64),
+            features=self._features(slot),
+            value=np.full(count, self.VALUE_MICROS),
+            floor=has_floor * (slot % 7 + 1) * 50_000,
+            price=bid,
+            low=np.where(won, 0, bid),
+            high=np.where(won, bid, UNBOUNDED),
+            weight=np.ones(count, np.float32),
+        )
+
+    def draw_slots(self, count):
+        return self._random.choice(len(self._popularity), count, p=self._popularity)
+
+    def _features(self, slot):
+        values = {name: slot // slots for name, slots in self.SLOTS_PER_VALUE}
+        values |= {name: slot % kinds for name, kinds in self.VALUES_BY_SLOT}
+        for name, kinds in self.VALUES_BY_REQUEST:
+            # Cubing makes the first values far more common than the last.
+            values[name] = (kinds * self._random.random(len(slot)) ** 3).astype(np.intp)
+        ids = [(standard_tag(name) << FIELD_SHIFT) | self._hashes[value] for name, value in values.items()]
+        return np.column_stack(ids)
+
+
+def scale(options):
+    """simulated: thousands of labels a second with the round's end, thousands of weights, peak GB, MB of model"""
+    market = WideMarket(options.slots)
+    learner = Learner(Learning(), FINE_STEP_MICROS)
+    # A round has as many labels as there are slots. The first has one from each, so that all are in the table.
+    every_slot = np.random.default_rng(0).permutation(options.slots)
+    for number in range(1, 7):
+        slots = every_slot if number == 1 else market.draw_slots(options.slots)
+        seconds = sum(cpu_seconds(learner.learn, market.labels(part)) for part in np.array_split(slots, 4))
+        began = time.process_time()
+        learned = learner.finish_round()
+        seconds += time.process_time() - began
+        thousands_a_second = len(slots) / seconds / 1000
+        show(
+            f"round {number}", thousands_a_second, learned.report["weights"] / 1000, peak_gb(), megabytes(learned.model)
+        )
+
+
+PARTS = {part.__name__: part for part in (ipinyou, lookahead, prices, markets, jumps, rounds, decisions, scale)}
+
+
+def run_part(name, options):
+    warm_up()  # Compiling is no part of any figure.
+    print(f"\n{name}: {PARTS[name].__doc__}")
+    PARTS[name](options)
+
+
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", choices=[[], *PARTS], metavar="PART", help=", ".join(PARTS))
     parser.add_argument("--seeds", type=int, default=3)
-    arguments = parser.parse_args()
-    for name in arguments.parts or PARTS:
-        print(f"\n{name}: {PARTS[name].__doc__}")
-        PARTS[name](arguments.folder, arguments.seeds)
+    parser.add_argument("--slots", type=int, default=1_000_000, help="for the part `scale`")
+    options = parser.parse_args()
+    for name in options.parts or PARTS:
+        # Peak memory is a process's, so each part has its own.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            process.submit(run_part, name, options).result()
+
+
+if __name__ == "__main__":
+    main()
