@@ -21,7 +21,7 @@ def log_loss(model: WinModel, rows: Rows, step: int) -> Floats:
     low = (rows.low - band) // step * step
     at_low = np.where(low <= rows.floor, 0, win_probability(model, rows, low, step))
     at_high = np.where(rows.high >= UNBOUNDED, 1, win_probability(model, rows, rows.high + band, step))
-    return -np.log(np.fmax(at_high - at_low, _MIN_LIKELIHOOD))
+    return np.asarray(-np.log(np.fmax(at_high - at_low, _MIN_LIKELIHOOD)))
 
 
 def is_worse(new_loss: Floats, live_loss: Floats) -> bool:

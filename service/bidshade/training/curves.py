@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from bidshade.auction.curves import Floats, Indices
-from bidshade.training.compiled import Record, Records, compiled
+from bidshade.auction.curves import Indices
+from bidshade.training.compiled import Record, Records
 from bidshade.training.grid import PRICES, WINDOW
-from bidshade.training.questions import NOT_KNOWN, Questions
 from bidshade.training.weights import NOTHING, Cells, Weights
 
 RUNGS = 48
@@ -25,6 +24,7 @@ CURVE = np.dtype(
         # Its requests, lately.
         ("value", np.float64),
         ("lowest_floor", np.float64),
+        ("highest_price", np.float64),  # That is worth counting bids at.
         ("level_variance", np.float32),
         ("usual_uncontested", np.float32),  # The floor band's log odds.
         ("requests_this_round", np.float32),
@@ -65,11 +65,10 @@ CURVE = np.dtype(
 COUNTS = ("bids", "wins", "distances", "squared_distances", "known_prices")
 
 _FIRST_CURVES = 16
+_RECENT_ROUNDS = 2
+_LASTING_ROUNDS = 20
 _RELEASED_SHARE = 0.02
-_KNOWN_PRICE_WEIGHT = 0.1
-"""A known price answers for every bin, but the answers are far from independent."""
-_RECENTRE_BINS = 60
-_RECENTRE_LABELS = 4
+_WINDOW_SLACK_BINS = 60
 
 
 def _blank(count: int) -> Records:
@@ -104,7 +103,17 @@ class OwnCurves:
     def _free(self) -> Indices:
         return np.flatnonzero(self.table["owner"] == NOTHING)[USUAL + 1 :]
 
-    def release_idlest(self, weights: Weights) -> None:
+    def end_round(self, weights: Weights) -> None:
+        """Update each curve's traffic, which exploring goes by."""
+        curves = self.table
+        requests = curves["requests_this_round"]
+        is_new = curves["lasting_requests"] == 0
+        for name, rounds in (("requests_a_round", _RECENT_ROUNDS), ("lasting_requests", _LASTING_ROUNDS)):
+            curves[name] += np.where(is_new, 1, 1 / rounds) * (requests - curves[name])
+        requests[:] = 0
+        self._release_idlest(weights)
+
+    def _release_idlest(self, weights: Weights) -> None:
         """When all curves are taken, make room for places that have become busier."""
         if len(self._free()) or len(self.table) < self._max_curves:
             return
@@ -117,12 +126,13 @@ class OwnCurves:
         self.table["segment"][np.isin(self.table["segment"], released)] = USUAL
         self.table[released] = _blank(1)
 
-    def place_windows(self, which: Indices, highest_price: Floats, labels: Floats) -> None:
-        """Move each curve's window if it ends far from that price."""
-        wanted = np.clip(np.searchsorted(PRICES, highest_price) - WINDOW, 0, len(PRICES) - WINDOW)
+    def place_windows(self, which: Indices) -> None:
+        """Move each curve's window if it ends far from the curve's highest price."""
+        last_bin = np.searchsorted(PRICES, self.table["highest_price"][which])
+        wanted = np.clip(last_bin - WINDOW, 0, len(PRICES) - WINDOW)
         is_new = self.table["labels"][which] == 0
         self.table["first_bin"][which[is_new]] = wanted[is_new]
-        has_moved = (np.abs(wanted - self.table["first_bin"][which]) > _RECENTRE_BINS) & (labels > _RECENTRE_LABELS)
+        has_moved = np.abs(wanted - self.table["first_bin"][which]) > _WINDOW_SLACK_BINS
         for index, first_bin in zip(which[has_moved], wanted[has_moved], strict=True):
             _move_window(self.table[index], first_bin)
 
@@ -135,40 +145,3 @@ def _move_window(curve: Record, first_bin: int) -> None:
     for name in ("passed", "boost"):
         curve[name] = curve[name][nearest]
     curve["first_bin"] = first_bin
-
-
-@compiled
-def _count_bid(curve: Record, own_bin: int, weight: float, won: bool, distance: float) -> None:
-    # A label that is taken back may have been forgotten already.
-    alike = curve.wins[own_bin] if won else curve.bids[own_bin] - curve.wins[own_bin]
-    weight = max(weight, -alike)
-    curve.bids[own_bin] += weight
-    curve.wins[own_bin] += weight * won
-    curve.distances[own_bin] += weight * distance
-    curve.squared_distances[own_bin] += weight * distance**2
-
-
-@compiled
-def count_labels(
-    curves: Records, curve_of_row: Indices, share: Floats, questions: Questions, level: Floats, log_prices: Floats
-) -> None:
-    """Add each label to its curve's counts, at the row's `share` of its weight."""
-    for row in range(len(curve_of_row)):
-        if curve_of_row[row] == USUAL:
-            continue
-        curve = curves[curve_of_row[row]]
-        origin = level[row] - curve.drift
-        weight = share[row] * np.sign(questions.weight[row, 0])
-        known_bin = questions.known_bin[row] - curve.first_bin
-        if questions.known_bin[row] == NOT_KNOWN:
-            own_bin = questions.bin[row, 0] - curve.first_bin
-            if 0 <= own_bin < WINDOW:
-                _count_bid(curve, own_bin, weight, questions.won[row, 0], questions.log_price[row, 0] - origin)
-            continue
-
-        floor_bin = questions.floor_bin[row] - curve.first_bin
-        for own_bin in range(max(floor_bin, 0), WINDOW):
-            distance = log_prices[curve.first_bin + own_bin] - origin
-            _count_bid(curve, own_bin, _KNOWN_PRICE_WEIGHT * weight, own_bin >= known_bin, distance)
-        if max(floor_bin, 0) < known_bin < WINDOW:
-            curve.known_prices[known_bin] += max(weight, 0)

@@ -48,7 +48,7 @@ def field_variances(weights: Records) -> Floats:
     _add_evidence(weights, squares, determined)
     variances = np.minimum(squares / determined, _LARGEST_VARIANCE)
     variances[_FIRST_FIXED:] = PRIOR_VARIANCES[_FIRST_FIXED:]
-    return np.maximum(variances, 1e-6).astype(np.float32)
+    return np.asarray(np.maximum(variances, 1e-6), np.float32)
 
 
 @compiled

@@ -47,7 +47,7 @@ class Shape(NamedTuple):
     number: Any
 
 
-_TABLES = {
+_TABLES: dict[str, tuple[int, list[str | int]]] = {
     "keys": (TensorProto.INT32, ["cells"]),
     "weights": (TensorProto.FLOAT, ["cells", WEIGHT_COLUMNS]),
     "floor_bands": (TensorProto.FLOAT, [keys.FLOOR_BANDS, len(FloorBand._fields)]),

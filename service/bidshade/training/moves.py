@@ -9,9 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bidshade.auction.curves import Floats, Indices
+from bidshade.auction.labels import Mask
+from bidshade.training import keys
 from bidshade.training.compiled import Records
-from bidshade.training.curves import COUNTS
+from bidshade.training.curves import COUNTS, USUAL
 from bidshade.training.levels import Surprise
+from bidshade.training.terms import Batch
+from bidshade.training.weights import NOTHING, Weights
 
 MOVE_VARIANCE = 0.2
 """Of a move, in log price."""
@@ -29,6 +33,9 @@ _DISCOUNT_POWER = 3
 _NEGLIGIBLE_DISCOUNT = 0.98
 _KEPT_AFTER_LIKELY_MOVE = 0.1
 _LABELS_AFTER_SURE_MOVE = 20
+_UNLIKELY_MOVE_SHARE = 0.3
+"""Of the variance that a move adds on average, where none is likely."""
+_PLACE_DRIFT = 1e-4
 
 
 class Restlessness(NamedTuple):
@@ -45,6 +52,9 @@ class Moves(NamedTuple):
     moved_share: float
     """Of the curves in which a move would show."""
     restlessness: Restlessness
+
+    def is_likely(self) -> Mask:
+        return self.chance > 0.5
 
 
 def find_moves(curves: Records, curve_of_row: Indices, surprise: Surprise, before: Restlessness) -> Moves:
@@ -92,7 +102,7 @@ def _wobble(before: float, shift: Floats, error: Floats) -> float:
 
 def forget_moved(curves: Records, moves: Moves) -> None:
     """Discount the labels of the curves that have probably moved, and clear their steps."""
-    is_likely = moves.chance > 0.5
+    is_likely = moves.is_likely()
     labels = curves["labels"][moves.curves]
     kept = np.where(is_likely, _KEPT_AFTER_LIKELY_MOVE, (1 - moves.chance) ** _DISCOUNT_POWER)
     kept = np.where(moves.chance > 0.9, np.minimum(kept, _LABELS_AFTER_SURE_MOVE / (labels + 1)), kept)
@@ -105,3 +115,16 @@ def forget_moved(curves: Records, moves: Moves) -> None:
     curves["unfitted_labels"][moved] += labels[is_likely]
     curves["passed"][moved] = 1
     curves["boost"][moved] = 0
+
+
+def loosen_levels(weights: Weights, curves: Records, batch: Batch, moves: Moves) -> None:
+    """Make the levels that may have moved uncertain again, so that new labels count for more."""
+    variance = weights.table["variance"]
+    owners = weights.find(curves["owner"][moves.curves])
+    variance[owners] += MOVE_VARIANCE * moves.chance * np.where(moves.is_likely(), 1, _UNLIKELY_MOVE_SHARE)
+    # A rare place has too few labels to show a move, and is taken to move as often as the others.
+    rare_places = batch.place_cell[batch.place_curve == USUAL]
+    variance[rare_places] += MOVE_VARIANCE * moves.restlessness.move_rate * _UNLIKELY_MOVE_SHARE
+    variance[batch.place_cell] += _PLACE_DRIFT
+    variance[weights.find(np.array([keys.MARKET], np.uint32))] += MOVE_VARIANCE * moves.moved_share**2
+    variance[NOTHING] = 0

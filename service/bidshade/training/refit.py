@@ -21,7 +21,7 @@ _SEGMENT_LEVEL_SHARE = 0.02
 
 
 def refit_due(curves: Records, market: Market, most_curves: int) -> None:
-    """A fit costs as much as a hundred labels do, so the curves with the largest share of new labels go first."""
+    """The curves whose new labels can change them the most go first."""
     unfitted, labels = curves["unfitted_labels"], curves["labels"]
     due = np.flatnonzero(unfitted >= np.minimum(_NEW_LABELS, 1 + _NEW_SHARE * labels))
     urgency = unfitted[due] / np.sqrt(labels[due] + 1)

@@ -5,7 +5,7 @@ crowd's. It mostly stays, and at a step it falls. The forward-backward algorithm
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,6 +38,8 @@ _RISE = 0.015
 """The chances of moving to the next lower and the next higher state, which bend the curve without a step."""
 _BINS_ABOVE_BIDS = 40
 _NEARBY_BINS = 8
+_ZERO: Any = np.float32(0)
+"""Sums that start from this stay in float32, which is twice as fast."""
 
 
 def _falls() -> Floats:
@@ -164,11 +166,11 @@ def _run_down(curve: Record, chain: Chain, top: int) -> None:
 @compiled
 def _summarize(curve: Record, chain: Chain, own_bin: int, from_below: Floats) -> None:
     """Reduce the bin's chances of each state to one `passed` and one `boost` with the same mean win rate."""
-    crowd_win = chain.crowd_win[own_bin]
-    total = passed = win = square = np.float32(0)
+    crowd_win: Any = np.float32(chain.crowd_win[own_bin])
+    total = passed = win = square = _ZERO
     for state in range(_STATES):
         chance = chain.from_above[own_bin, state] * from_below[state]
-        state_win = with_steps(np.float32(crowd_win), _PASSED[state], _BOOST[state])
+        state_win = with_steps(crowd_win, _PASSED[state], _BOOST[state])
         total += chance
         passed += chance * _PASSED[state]
         win += chance * state_win

@@ -70,7 +70,7 @@ class Weights:
             self._used += added
             if admitted == len(left.keys):
                 return labels
-            left = _Admissions(*(column[admitted:] for column in left))
+            left = _Admissions(keys=left.keys[admitted:], fields=left.fields[admitted:], labels=left.labels[admitted:])
             self._grow()
 
     def _grow(self) -> None:

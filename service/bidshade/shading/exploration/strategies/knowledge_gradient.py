@@ -10,6 +10,7 @@ from functools import cache
 import numpy as np
 
 from bidshade.auction.curves import CandidateBids, Floats, Indices
+from bidshade.auction.labels import Mask
 from bidshade.shading.exploration.draws import uniform
 from bidshade.shading.exploration.knapsack import budget_basis, expected_cost
 from bidshade.shading.exploration.strategy import ExplorationStrategy, PlanningInputs, Proposal, nearest_rung
@@ -86,7 +87,8 @@ class KnowledgeGradient(ExplorationStrategy):
 
 
 def _most_profitable(worth: Floats, charge: Floats) -> Indices:
-    return (worth - charge).argmax(1)
+    rung: Indices = (worth - charge).argmax(1)
+    return rung
 
 
 def _label_worth(scored: Scored) -> Floats:
@@ -114,7 +116,7 @@ def _label_worth(scored: Scored) -> Floats:
     return np.asarray(gain_of_knowing * settled * jitter * (_LOSS_AT_ZERO * requests_to_gain))
 
 
-def _others_allowed(candidates: CandidateBids) -> Floats:
+def _others_allowed(candidates: CandidateBids) -> Mask:
     shaded_price = candidates.prices.take(candidates.shaded_cell)
     return np.asarray(candidates.allowed() & (candidates.prices != shaded_price[:, None]))
 
