@@ -11,7 +11,8 @@ from bidshade.config import Learning
 from bidshade.errors import InputError
 from bidshade.rounds import planner
 from bidshade.shading.exploration.plan import Plan
-from bidshade.shading.inference import WinModel, chunks
+from bidshade.shading.exploration.strategies import STRATEGIES
+from bidshade.shading.inference import Extra, WinModel, chunks
 from bidshade.shading.rows import Rows, sample
 from bidshade.shading.stored import Arrays
 from bidshade.shading.trial import load_model
@@ -88,6 +89,7 @@ class Learner:
         report = {
             "rows": float(self._rows_this_round),
             "weights": float(len(self._trainer.weights)),
+            "market_moved": float(self._trainer.market_moved),
             "moved_curves": float(self._trainer.moved_curves),
         }
         if self._rows_this_round:
@@ -98,7 +100,7 @@ class Learner:
         trained = None
         rejected = False
         if self._new_labels >= MIN_LABELS:
-            candidate = export(self._trainer)
+            candidate = export(self._trainer, cautious=self._explores_first())
             rejected = self._is_worse(candidate, report)
             self._new_labels = 0
             if not rejected:
@@ -118,6 +120,12 @@ class Learner:
         """The plan for a round like `traffic`."""
         recent = self._recent.newest(_RECENT_FOR_PLAN)
         return planner.make_plan(self.learning, model, traffic, recent, step_micros=self.step_micros, anchors=anchors)
+
+    def _explores_first(self) -> bool:
+        """Whether exploring will try the prices that a cautious model doubts."""
+        learning = self.learning
+        budget = learning.exploration_share if learning.exploration_budget is None else learning.exploration_budget
+        return STRATEGIES[learning.strategy].reads is Extra.UNCERTAINTY and budget > 0
 
     def _is_worse(self, candidate: Arrays, report: dict[str, float]) -> bool:
         """Compare it with the last accepted model on the newest labels. Adds both losses to `report`."""

@@ -29,6 +29,8 @@ class LearnedBatch(NamedTuple):
     questions: Questions
     before: Levels
     after: Levels
+    level_without_label: Floats
+    """What all other labels say of each request's level. With its own, the counts would confirm the fit."""
     usual_uncontested: Floats
 
 
@@ -54,6 +56,9 @@ class _ByCurve:
         return np.asarray(least[self.curves])
 
 
+LOO = 1
+
+
 def count_batch(own: OwnCurves, batch: LearnedBatch, curve_of_row: Indices, share: Floats, log_prices: Floats) -> None:
     curves = own.table
     by_curve = _ByCurve(curve_of_row, share)
@@ -61,12 +66,14 @@ def count_batch(own: OwnCurves, batch: LearnedBatch, curve_of_row: Indices, shar
     _describe_requests(curves, by_curve, batch)
     own.place_windows(which)
     curves["requests_this_round"][which] += by_curve.sum(np.maximum(batch.rows.weight, 0))
+    curves["lowest_win"][which] = np.minimum(curves["lowest_win"][which], by_curve.least(batch.rows.high))
     curves["labels"][which] += by_curve.labels
     curves["unfitted_labels"][which] += by_curve.labels
 
-    # A request's level is taken from before its own label moved it. The curve's drift then brings it up to date.
-    _count_labels(curves, curve_of_row, share, batch.questions, batch.before.mean, log_prices)
     curves["drift"][which] += by_curve.mean(batch.after.mean - batch.before.mean)
+    d = np.zeros(len(curves))
+    d[which] = by_curve.mean(batch.after.mean - batch.before.mean)
+    _count_labels(curves, curve_of_row, share, batch.questions, batch.level_without_label if LOO else batch.before.mean + d[curve_of_row], log_prices)
 
 
 def _describe_requests(curves: Records, by_curve: _ByCurve, batch: LearnedBatch) -> None:

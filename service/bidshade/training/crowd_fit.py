@@ -26,6 +26,7 @@ UNCONTESTED_VARIANCE = 1.2
 LEAST_BIDS = 1e-3
 _MOST_BIDS = 800.0
 _NEWTON_STEPS = 3
+_LABELS_TO_SETTLE = 300
 _WIDTH_PER_SPREAD = 0.35
 
 
@@ -129,11 +130,15 @@ def _add_labels(curve: Record, market: Market, typical: Typical, slope: Floats, 
 @compiled
 def fit_crowd(curve: Record, market: Market, typical: Typical) -> None:
     """Fisher scoring from the last fit. The unknowns are the shift, the log steepness and the uncontested log odds."""
+    # Once a curve has settled, its counts alone set its level. If the prior followed the weights' later drift, the fit
+    # would undo that with the uncontested share, and the two would chase each other to a flat curve.
+    if curve.labels < _LABELS_TO_SETTLE or not curve.is_fitted:
+        curve.settled_drift = curve.drift
     slope = np.empty(3)
     matrix = np.empty((3, 3))
     for _ in range(_NEWTON_STEPS):
         departure = (
-            float(curve.shift),
+            float(curve.shift - (curve.drift - curve.settled_drift)),
             float(math.log(curve.steepness)),
             float(curve.uncontested),
         )

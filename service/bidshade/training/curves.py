@@ -3,12 +3,14 @@
 import numpy as np
 
 from bidshade.auction.curves import Indices
+from bidshade.auction.labels import UNBOUNDED
 from bidshade.training.compiled import Record, Records
 from bidshade.training.grid import PRICES, WINDOW
 from bidshade.training.weights import NOTHING, Cells, Weights
 
 RUNGS = 48
 MAX_CURVES = 1 << 14
+WITNESS_KEYS = 40
 USUAL = 0
 """The curve of requests that have none of their own. It is never fitted."""
 
@@ -33,12 +35,18 @@ CURVE = np.dtype(
         # Its labels. A distance is from the request's level to the log price, plus `drift` as it then was.
         ("labels", np.float32),
         ("unfitted_labels", np.float32),
+        ("lowest_win", np.float64),
         ("drift", np.float32),  # How far learning has moved its requests' levels, in all.
+        ("settled_drift", np.float32),
         ("bids", *_BY_BIN),
         ("wins", *_BY_BIN),
         ("distances", *_BY_BIN),
         ("squared_distances", *_BY_BIN),
         ("known_prices", *_BY_BIN),
+        # One of its latest requests, which shows how far other curves' labels move its levels: see `drift`.
+        ("witness_keys", np.uint32, WITNESS_KEYS),
+        ("witness_factors", np.float64, 2),
+        ("witness_level", np.float64),
         # The sums of `levels.Surprise`, fading.
         ("extra_wins", np.float32),
         ("noise", np.float32),
@@ -74,6 +82,7 @@ _WINDOW_SLACK_BINS = 60
 def _blank(count: int) -> Records:
     curves = np.zeros(count, CURVE)
     clear_shape(curves, np.arange(count))
+    curves["lowest_win"] = UNBOUNDED
     return curves
 
 

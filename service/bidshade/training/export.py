@@ -3,7 +3,7 @@
 import numpy as np
 
 from bidshade.auction.curves import Floats
-from bidshade.auction.labels import Micros
+from bidshade.auction.labels import UNBOUNDED, Micros
 from bidshade.shading.inference import GRAPH
 from bidshade.shading.stored import Arrays
 from bidshade.training import fields, graph, keys
@@ -16,40 +16,45 @@ from bidshade.training.win_rate import WIDTH_PER_VARIANCE
 _ROUNDS_TO_GAIN = 0.7
 _GAIN_PER_PAST_LABEL = 0.04
 """What a label teaches is taken to help this many rounds' requests, and this share of as many as the curve has had."""
+_SUPPORT_REACH = 0.98
+_UNSUPPORTED_SHARE = 0.6
+_UNSUPPORTED_VARIANCE = 4.0
 _UNSEEN_PLACE_VARIANCE = 0.16
 """Every request gets this variance, and a place that has a weight takes it back."""
 _USUAL_SHARES = np.concatenate([np.geomspace(0.001, 0.1, 12, endpoint=False), np.geomspace(0.1, 1.7, RUNGS - 12)])
 """The rungs of a request without a curve of its own, as shares of the lowest value in its bin."""
 
 
-def export(trainer: Trainer) -> Arrays:
+def export(trainer: Trainer, *, cautious: bool = False) -> Arrays:
+    """A cautious model doubts the prices under any that has won, so that exploring goes there before shading does."""
     table = trainer.weights.table
     weights = np.empty((len(table), graph.WEIGHT_COLUMNS), np.float32)
-    unseen_variance = _UNSEEN_PLACE_VARIANCE if (table["field"] == fields.PLACE).any() else 0.0
-    _fill_weights(table, trainer.curves.table, unseen_variance, weights)
+    _fill_weights(table, trainer.curves.table, weights)
     return {
         GRAPH: np.frombuffer(graph.build(trainer.family), np.uint8),
         "keys": table["key"].astype(np.int32),
         "weights": weights,
-        "floor_bands": _floor_bands(trainer, unseen_variance),
-        **_curve_tables(trainer.curves.table, trainer.step),
+        "floor_bands": _floor_bands(trainer),
+        **_curve_tables(trainer.curves.table, trainer.step, cautious),
     }
 
 
 @compiled
-def _fill_weights(table: Records, curves: Records, unseen_variance: float, weights: Floats) -> None:
+def _fill_weights(table: Records, curves: Records, weights: Floats) -> None:
     for cell in range(len(table)):
         weight = table[cell]
         weights[cell, 0] = weight.mean
         is_place = weight.field == fields.PLACE
-        weights[cell, 1] = WIDTH_PER_VARIANCE * (weight.variance - is_place * unseen_variance)
+        weights[cell, 1] = WIDTH_PER_VARIANCE * (weight.variance - is_place * _UNSEEN_PLACE_VARIANCE)
+        if weight.key == keys.NO_PLACE:
+            weights[cell, 1] = -WIDTH_PER_VARIANCE * _UNSEEN_PLACE_VARIANCE
         weights[cell, 2] = 0
         if weight.curve != USUAL and curves[weight.curve].is_fitted:
             rank = graph.PLACE_RANK if is_place else graph.SEGMENT_RANK
             weights[cell, 2] = rank + keys.VALUE_BINS + weight.curve
 
 
-def _floor_bands(trainer: Trainer, unseen_variance: float) -> Floats:
+def _floor_bands(trainer: Trainer) -> Floats:
     """For each floor band, all that does not depend on the request's features."""
     table, market = trainer.weights.table, trainer.market
     bands = np.arange(keys.FLOOR_BANDS, dtype=np.uint32)
@@ -61,7 +66,7 @@ def _floor_bands(trainer: Trainer, unseen_variance: float) -> Floats:
         level=band["mean"] + base["mean"] - by_value["mean"] * market.usual_log_value,
         by_log_value=by_value["mean"],
         by_floor_share=trainer.weight(keys.FLOOR_SHARE)["mean"],
-        squared_width=market.width**2 + WIDTH_PER_VARIANCE * (band_variance + base["variance"] + unseen_variance),
+        squared_width=market.width**2 + WIDTH_PER_VARIANCE * (band_variance + base["variance"] + _UNSEEN_PLACE_VARIANCE),
         uncontested=uncontested + trainer.weight(keys.UNCONTESTED)["mean"],
     )
     return np.column_stack(np.broadcast_arrays(*columns)).astype(np.float32)
@@ -76,7 +81,13 @@ def _usual_rungs() -> Micros:
 _USUAL_RUNGS = _usual_rungs()
 
 
-def _curve_tables(curves: Records, step: int) -> Arrays:
+def _supported_from(curves: Records) -> Floats:
+    """A little under the lowest bid that has won in each curve's place or segment; 0 where none has."""
+    lowest_win = np.minimum(curves["lowest_win"], curves["lowest_win"][curves["segment"]])
+    return np.where(lowest_win < UNBOUNDED, _SUPPORT_REACH * lowest_win, 0)
+
+
+def _curve_tables(curves: Records, step: int, cautious: bool) -> Arrays:
     """A row for each value bin, and then one for each curve."""
     # The value bins' rows have the shape of the USUAL curve.
     source = np.concatenate([np.full(keys.VALUE_BINS, USUAL), np.arange(len(curves))])
@@ -85,11 +96,16 @@ def _curve_tables(curves: Records, step: int) -> Arrays:
     offset = (curves["pivot"] * (1 - curves["steepness"]) + curves["shift"])[source, None]
     passed = np.where(curves["is_fitted"][source, None], curves["rung_passed"][source], 1)
     boost = curves["rung_boost"][source]
+    variance = curves["rung_variance"][source]
+    if cautious:
+        is_unsupported = rungs + step < _supported_from(curves)[source, None]
+        passed = np.where(is_unsupported, _UNSUPPORTED_SHARE * passed, passed)
+        variance = np.where(is_unsupported, np.maximum(variance, _UNSUPPORTED_VARIANCE), variance)
     shape = graph.Shape(
         log_price=np.log(rungs + step / 2),
         numerator=passed * (1 + boost),
         boost=boost,
-        variance=curves["rung_variance"][source],
+        variance=variance,
         steepness=steepness,
         offset=offset,
         uncontested=curves["uncontested"][source, None],

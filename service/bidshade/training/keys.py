@@ -1,6 +1,6 @@
 """Which weights a request adds up. `graph` computes the same keys in ONNX.
 
-A place is a slot on a domain. A segment is the requests with one exchange, one floor, and values of one magnitude.
+A place is a slot on a domain, for one media type. A segment is the requests with one exchange, one floor, and values of one magnitude.
 """
 
 from typing import NamedTuple
@@ -36,6 +36,7 @@ MARKET = 1
 VALUE = 2
 FLOOR_SHARE = 3
 UNCONTESTED = 4
+NO_PLACE = 5
 FIRST_FLOOR_BAND = 16
 FIRST_UNCONTESTED_BAND = FIRST_FLOOR_BAND + FLOOR_BANDS
 
@@ -44,13 +45,14 @@ EXCHANGE_TAG = standard_tag("exchange")
 PLACE_FACTORS = np.zeros(TAGS, np.int64)
 """By tag. ONNX Runtime adds up integers as float64, so a request's ids times these must stay under 2⁵³."""
 PLACE_FACTORS[standard_tag("domain")] = 737_887
+PLACE_FACTORS[standard_tag("media")] = 578_297
 PLACE_FACTORS[standard_tag("slot")] = 1_036_883
 
 
 class RequestKeys(NamedTuple):
     features: Keys
     place: Keys
-    """0 without a slot or a domain."""
+    """0 without a slot, a domain or a media type."""
     segment: Keys
     floor_band: Integers
 

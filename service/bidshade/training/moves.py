@@ -28,6 +28,9 @@ _WOBBLE_PSEUDO_CURVES = 3
 _LARGEST_WOBBLE_SIGMAS = 2.5
 _REMEMBERED_LABELS = 60
 _LEAST_KEPT = 0.5
+_LEAST_CURVES_OF_MARKET = 3
+_OWN_MOVE_VARIANCE = 0.03
+_LEAST_MARKET_WOBBLE = 0.04**2
 _DISCOUNT_POWER = 3
 """A move that stays under suspicion for rounds is absorbed by the fit, so each suspicion counts several times."""
 _NEGLIGIBLE_DISCOUNT = 0.98
@@ -49,8 +52,8 @@ class Moves(NamedTuple):
     curves: Indices
     chance: Floats
     """That each has moved."""
-    moved_share: float
-    """Of the curves in which a move would show."""
+    market_chance: float
+    """That all have moved together. If that is likely, `chance` is of a further move of their own."""
     restlessness: Restlessness
 
     def is_likely(self) -> Mask:
@@ -70,20 +73,41 @@ def find_moves(curves: Records, curve_of_row: Indices, surprise: Surprise, befor
     shift = curves["extra_wins"][which] / sensitivity
     # The second term is for a level that is still being learned.
     error = curves["noise"][which] / sensitivity**2 + 1.5 / (labels + 5)
-    if_stayed = error + before.wobble
-    if_moved = if_stayed + MOVE_VARIANCE
-    log_odds = np.log(before.move_rate * np.sqrt(if_stayed / if_moved)) + shift**2 * (1 / if_stayed - 1 / if_moved) / 2
-    chance = 1 / (1 + np.exp(-log_odds))
+    market_chance, common_shift = _market_move(shift, error, before.wobble)
+    if market_chance > 0.5:
+        for name in ("extra_wins", "noise", "sensitivity"):
+            curves[name] = 0
+        own_chance = _chance_of_move(shift - common_shift, error + before.wobble, before.move_rate)
+        return Moves(curves=which, chance=own_chance, market_chance=market_chance, restlessness=before)
+
+    chance = _chance_of_move(shift, error + before.wobble, before.move_rate)
     for name in ("extra_wins", "noise", "sensitivity"):
         curves[name][which] *= 1 - chance
 
-    visibility = (MOVE_VARIANCE / if_moved) ** 2
+    visibility = (MOVE_VARIANCE / (MOVE_VARIANCE + error + before.wobble)) ** 2
     after = Restlessness(
         move_rate=_move_rate(before.move_rate, chance, visibility * (labels > 2 * new_labels[which])),
         wobble=_wobble(before.wobble, shift, error),
     )
-    moved_share = float(chance @ visibility / (visibility.sum() + 1))
-    return Moves(curves=which, chance=chance, moved_share=moved_share, restlessness=after)
+    return Moves(curves=which, chance=chance, market_chance=market_chance, restlessness=after)
+
+
+def _chance_of_move(shift: Floats, if_stayed: Floats, rate: float) -> Floats:
+    """`if_stayed` is the shift's variance without a move."""
+    if_moved = if_stayed + MOVE_VARIANCE
+    log_odds = np.log(rate * np.sqrt(if_stayed / if_moved)) + shift**2 * (1 / if_stayed - 1 / if_moved) / 2
+    return np.asarray(1 / (1 + np.exp(-log_odds)))
+
+
+def _market_move(shift: Floats, error: Floats, wobble: float) -> tuple[float, float]:
+    """The chance that all prices have moved together, and the shift that they have in common."""
+    if len(shift) < _LEAST_CURVES_OF_MARKET:
+        return 0, 0
+    # Each curve is allowed a little move of its own, so that one busy curve cannot speak for all.
+    precision = 1 / (error + _OWN_MOVE_VARIANCE)
+    common = precision @ shift / precision.sum()
+    variance = 1 / precision.sum() + max(wobble, _LEAST_MARKET_WOBBLE)
+    return float(_chance_of_move(common, variance, _USUAL_MOVE_RATE)), float(common)
 
 
 def _move_rate(before: float, chance: Floats, visibility: Floats) -> float:
@@ -102,17 +126,22 @@ def _wobble(before: float, shift: Floats, error: Floats) -> float:
 
 def forget_moved(curves: Records, moves: Moves) -> None:
     """Discount the labels of the curves that have probably moved, and clear their steps."""
-    is_likely = moves.is_likely()
-    labels = curves["labels"][moves.curves]
-    kept = np.where(is_likely, _KEPT_AFTER_LIKELY_MOVE, (1 - moves.chance) ** _DISCOUNT_POWER)
-    kept = np.where(moves.chance > 0.9, np.minimum(kept, _LABELS_AFTER_SURE_MOVE / (labels + 1)), kept)
+    which, chance = moves.curves, moves.chance
+    if moves.market_chance > 0.5:
+        which = np.flatnonzero(curves["is_fitted"])
+        chance = np.full(len(which), moves.market_chance)
+    is_likely = chance > 0.5
+    labels = curves["labels"][which]
+    kept = np.where(is_likely, _KEPT_AFTER_LIKELY_MOVE, (1 - chance) ** _DISCOUNT_POWER)
+    kept = np.where(chance > 0.9, np.minimum(kept, _LABELS_AFTER_SURE_MOVE / (labels + 1)), kept)
     is_discounted = kept < _NEGLIGIBLE_DISCOUNT
     for name in COUNTS:
-        curves[name][moves.curves[is_discounted]] *= kept[is_discounted, None]
-    curves["labels"][moves.curves[is_discounted]] *= kept[is_discounted]
+        curves[name][which[is_discounted]] *= kept[is_discounted, None]
+    curves["labels"][which[is_discounted]] *= kept[is_discounted]
 
-    moved = moves.curves[is_likely]
+    moved = which[is_likely]
     curves["unfitted_labels"][moved] += labels[is_likely]
+    curves["settled_drift"][moved] = curves["drift"][moved] - curves["shift"][moved]
     curves["passed"][moved] = 1
     curves["boost"][moved] = 0
 
@@ -126,5 +155,5 @@ def loosen_levels(weights: Weights, curves: Records, batch: Batch, moves: Moves)
     rare_places = batch.place_cell[batch.place_curve == USUAL]
     variance[rare_places] += MOVE_VARIANCE * moves.restlessness.move_rate * _UNLIKELY_MOVE_SHARE
     variance[batch.place_cell] += _PLACE_DRIFT
-    variance[weights.find(np.array([keys.MARKET], np.uint32))] += MOVE_VARIANCE * moves.moved_share**2
+    variance[weights.find(np.array([keys.MARKET], np.uint32))] += MOVE_VARIANCE * moves.market_chance**2
     variance[NOTHING] = 0

@@ -11,6 +11,7 @@ from bidshade.shading.stored import Arrays
 from bidshade.training import crowd_fit, fields, keys, moves, pooling
 from bidshade.training.counting import LearnedBatch, count_batch
 from bidshade.training.curves import OwnCurves, clear_shape
+from bidshade.training.drift import Drift
 from bidshade.training.grid import PRICES
 from bidshade.training.levels import Levels, learn_levels, levels_of, surprise_at
 from bidshade.training.questions import Questions, questions_of
@@ -24,6 +25,7 @@ _LARGEST_BATCH = 131_072
 _REFITS_A_BATCH = 600
 """A fit costs as much as sixty labels do, so a batch pays for only so many."""
 _CELLS_PER_LABEL = 16
+_LARGEST_PULL = 0.5
 
 # Before any label, a level rises with these powers of the value and of the floor's share of it.
 _FOLLOWS_VALUE = 0.6
@@ -52,7 +54,8 @@ class Trainer:
         self.curves = OwnCurves()
         self.market = MarketState()
         self.moved_curves = 0
-        """Since the round began."""
+        self.market_moved = False
+        """Both since the round began."""
         self._field_variances = fields.field_variances(self.weights.table)
         self._log_prices = np.log(PRICES // step * step + step / 2)
 
@@ -72,6 +75,7 @@ class Trainer:
         self.market.usual_log_value = float(np.log(np.maximum(rows.value, 1)).mean())
         for key, field, mean in (
             (keys.MARKET, fields.MARKET, self.market.usual_log_value + np.log(PRIOR_MEDIAN)),
+            (keys.NO_PLACE, fields.MARKET, 0),
             (keys.VALUE, fields.VALUE, _FOLLOWS_VALUE),
             (keys.FLOOR_SHARE, fields.FLOOR_SHARE, _FOLLOWS_FLOOR),
             (keys.UNCONTESTED, fields.UNCONTESTED, pooling.USUAL_UNCONTESTED),
@@ -89,6 +93,8 @@ class Trainer:
         market = self.market
         batch = prepare(rows, self.weights, self.curves, self._field_variances, market.usual_log_value, market.labels)
         table, curves, terms = self.weights.table, self.curves.table, batch.terms
+        drift = Drift(self.weights, curves, batch)
+        drift.catch_up()
         before = levels_of(table, terms)
         questions = questions_of(rows, before.mean, self.step)
         if may_show_moves:
@@ -99,15 +105,19 @@ class Trainer:
         learn_levels(table, curves, self.family, market.width, terms, questions, order)
         market.labels += len(rows)
 
+        after = levels_of(table, terms)
+        pull = after.variance * surprise_at(table, curves, self.family, market.width, terms, after, questions).level_slope
         learned = LearnedBatch(
             rows=rows,
             questions=questions,
             before=before,
-            after=levels_of(table, terms),
+            after=after,
+            level_without_label=after.mean - np.clip(pull, -_LARGEST_PULL, _LARGEST_PULL),
             usual_uncontested=table["mean"][terms.uncontested_cells[:, 1]],
         )
         count_batch(self.curves, learned, batch.place_curve, np.ones(len(rows)), self._log_prices)
         count_batch(self.curves, learned, batch.segment_curve, batch.share_in_segment, self._log_prices)
+        drift.choose_witnesses()
         refit_due(curves, self._fit_market(), most_curves=_REFITS_A_BATCH)
         self._pool(len(rows))
 
@@ -134,6 +144,7 @@ class Trainer:
         market.move_rate, market.wobble = found.restlessness
         moves.forget_moved(curves, found)
         moves.loosen_levels(self.weights, curves, batch, found)
+        self.market_moved |= found.market_chance > 0.5
         self.moved_curves += int(np.count_nonzero(found.is_likely()))
 
     def _fit_market(self) -> crowd_fit.Market:
@@ -147,6 +158,7 @@ class Trainer:
 
     def end_round(self) -> None:
         self.curves.end_round(self.weights)
+        self.market_moved = False
         self.moved_curves = 0
 
     def state(self) -> Arrays:

@@ -12,7 +12,7 @@ import numpy as np
 from bidshade.auction.curves import CandidateBids, Floats, Indices
 from bidshade.auction.labels import Mask
 from bidshade.shading.exploration.draws import uniform
-from bidshade.shading.exploration.knapsack import budget_basis, expected_cost
+from bidshade.shading.exploration.knapsack import expected_cost
 from bidshade.shading.exploration.strategy import ExplorationStrategy, PlanningInputs, Proposal, nearest_rung
 from bidshade.shading.inference import Extra
 from bidshade.shading.scoring import Scored
@@ -38,9 +38,10 @@ _VARIANT_COUNT = np.array(_VARIANTS, np.uint64)
 _QUEUE_SHARES = np.random.default_rng(0).permutation(np.linspace(0, 1, _VARIANTS, dtype=np.float32))[:, None]
 _JITTER = 0.7
 
-_SURVEY_LOG_ODDS = (-4.0, 1.5)
-"""The range of a survey's prices, as the log odds of their share of the value: from 2% to 82%."""
-_SURVEY_SHARE = 0.01
+_SURVEY_LOG_ODDS = (-3.5, -0.5)
+"""The range of a survey's prices, as the log odds of their share of the value: from 3% to 38%."""
+_SURVEY_CHANCE = 0.04
+"""Of a request. That is more than the usual budget pays for, so the budget is spent as it is earned."""
 _SURVEY_PRIORITY = 2.0
 _PRICE_STREAM = 1
 _CHANCE_STREAM = 2
@@ -77,7 +78,7 @@ class KnowledgeGradient(ExplorationStrategy):
     def propose(self, scored: Scored, cost: Floats, tables: Arrays) -> Proposal:
         candidates = scored.candidates
         if scored.curves.is_prior:
-            return _survey(scored, cost)
+            return _survey(scored)
         if scored.curves.variance is None:
             return Proposal(rung=candidates.shaded_rung, priority=np.zeros(len(cost), np.float32))
         worth = _label_worth(scored)
@@ -127,14 +128,11 @@ def _jitter(rung_count: int) -> Floats:
     return np.exp(np.random.default_rng(1).uniform(-_JITTER, _JITTER, (_VARIANTS, rung_count))).astype(np.float32)
 
 
-def _survey(scored: Scored, cost: Floats) -> Proposal:
-    """Before any model, spread the budget evenly over all prices, so that the first model's steps have support."""
+def _survey(scored: Scored) -> Proposal:
+    """Before any model, try prices under the prior's bid, so that the first model's step down has support."""
     candidates, ids = scored.candidates, scored.requests.ids
     lowest, highest = _SURVEY_LOG_ODDS
     log_odds = lowest + (highest - lowest) * uniform(ids, _PRICE_STREAM)
     nearest = nearest_rung(candidates.value / (1 + np.exp(-log_odds)), candidates)
-    # A price that costs ten times as much is tried a tenth as often.
-    is_drawn = uniform(ids, _CHANCE_STREAM) * candidates.at(cost, nearest.rung) < _SURVEY_SHARE * budget_basis(
-        candidates
-    )
-    return Proposal(rung=nearest.rung, priority=np.where(is_drawn & (nearest.priority > 0), _SURVEY_PRIORITY, 0))
+    is_drawn = (uniform(ids, _CHANCE_STREAM) < _SURVEY_CHANCE) & (nearest.priority > 0)
+    return Proposal(rung=nearest.rung, priority=np.where(is_drawn, _SURVEY_PRIORITY, 0))
