@@ -42,5 +42,5 @@ def test_wheel_holds_every_file_of_the_package(tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         packed = set(wheel.namelist())
-    files = (path for path in (ROOT / "service").rglob("*") if path.is_file() and path.suffix != ".pyc")
+    files = (path for path in (ROOT / "service").rglob("*") if path.is_file() and "__pycache__" not in path.parts)
     assert {str(path.relative_to(ROOT / "service")) for path in files} <= packed
