@@ -29,8 +29,6 @@ class LearnedBatch(NamedTuple):
     questions: Questions
     before: Levels
     after: Levels
-    level_without_label: Floats
-    """What all other labels say of each request's level. With its own, the counts would confirm the fit."""
     usual_uncontested: Floats
 
 
@@ -56,9 +54,6 @@ class _ByCurve:
         return np.asarray(least[self.curves])
 
 
-LOO = 1
-
-
 def count_batch(own: OwnCurves, batch: LearnedBatch, curve_of_row: Indices, share: Floats, log_prices: Floats) -> None:
     curves = own.table
     by_curve = _ByCurve(curve_of_row, share)
@@ -70,10 +65,9 @@ def count_batch(own: OwnCurves, batch: LearnedBatch, curve_of_row: Indices, shar
     curves["labels"][which] += by_curve.labels
     curves["unfitted_labels"][which] += by_curve.labels
 
+    # A request's level is taken from before its own label moved it. The curve's drift then brings it up to date.
+    _count_labels(curves, curve_of_row, share, batch.questions, batch.before.mean, log_prices)
     curves["drift"][which] += by_curve.mean(batch.after.mean - batch.before.mean)
-    d = np.zeros(len(curves))
-    d[which] = by_curve.mean(batch.after.mean - batch.before.mean)
-    _count_labels(curves, curve_of_row, share, batch.questions, batch.level_without_label if LOO else batch.before.mean + d[curve_of_row], log_prices)
 
 
 def _describe_requests(curves: Records, by_curve: _ByCurve, batch: LearnedBatch) -> None:

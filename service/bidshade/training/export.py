@@ -3,20 +3,20 @@
 import numpy as np
 
 from bidshade.auction.curves import Floats
-from bidshade.auction.labels import UNBOUNDED, Micros
+from bidshade.auction.labels import Micros
 from bidshade.shading.inference import GRAPH
 from bidshade.shading.stored import Arrays
 from bidshade.training import fields, graph, keys
 from bidshade.training.compiled import Records, compiled
 from bidshade.training.curves import RUNGS, USUAL
 from bidshade.training.grid import PRICES
+from bidshade.training.support import supported_from
 from bidshade.training.trainer import Trainer
 from bidshade.training.win_rate import WIDTH_PER_VARIANCE
 
 _ROUNDS_TO_GAIN = 0.7
 _GAIN_PER_PAST_LABEL = 0.04
 """What a label teaches is taken to help this many rounds' requests, and this share of as many as the curve has had."""
-_SUPPORT_REACH = 0.98
 _UNSUPPORTED_SHARE = 0.6
 _UNSUPPORTED_VARIANCE = 4.0
 _UNSEEN_PLACE_VARIANCE = 0.16
@@ -66,7 +66,8 @@ def _floor_bands(trainer: Trainer) -> Floats:
         level=band["mean"] + base["mean"] - by_value["mean"] * market.usual_log_value,
         by_log_value=by_value["mean"],
         by_floor_share=trainer.weight(keys.FLOOR_SHARE)["mean"],
-        squared_width=market.width**2 + WIDTH_PER_VARIANCE * (band_variance + base["variance"] + _UNSEEN_PLACE_VARIANCE),
+        squared_width=market.width**2
+        + WIDTH_PER_VARIANCE * (band_variance + base["variance"] + _UNSEEN_PLACE_VARIANCE),
         uncontested=uncontested + trainer.weight(keys.UNCONTESTED)["mean"],
     )
     return np.column_stack(np.broadcast_arrays(*columns)).astype(np.float32)
@@ -81,12 +82,6 @@ def _usual_rungs() -> Micros:
 _USUAL_RUNGS = _usual_rungs()
 
 
-def _supported_from(curves: Records) -> Floats:
-    """A little under the lowest bid that has won in each curve's place or segment; 0 where none has."""
-    lowest_win = np.minimum(curves["lowest_win"], curves["lowest_win"][curves["segment"]])
-    return np.where(lowest_win < UNBOUNDED, _SUPPORT_REACH * lowest_win, 0)
-
-
 def _curve_tables(curves: Records, step: int, cautious: bool) -> Arrays:
     """A row for each value bin, and then one for each curve."""
     # The value bins' rows have the shape of the USUAL curve.
@@ -98,7 +93,7 @@ def _curve_tables(curves: Records, step: int, cautious: bool) -> Arrays:
     boost = curves["rung_boost"][source]
     variance = curves["rung_variance"][source]
     if cautious:
-        is_unsupported = rungs + step < _supported_from(curves)[source, None]
+        is_unsupported = rungs + step < supported_from(curves)[source, None]
         passed = np.where(is_unsupported, _UNSUPPORTED_SHARE * passed, passed)
         variance = np.where(is_unsupported, np.maximum(variance, _UNSUPPORTED_VARIANCE), variance)
     shape = graph.Shape(

@@ -123,7 +123,9 @@ def _keys(node: _Graph, prices: _Prices) -> str:
     floor_and_magnitude = node("Add", node("Mul", prices.floor_bin, keys.FLOOR_FACTOR), magnitude)
     segment = node("Add", seller, floor_and_magnitude)
     crosses = node("Mul", features, place)
-    return node("Mod", node("Concat", features, crosses, node("Max", place, keys.NO_PLACE), segment, axis=0), keys.KEY_PRIME)
+    return node(
+        "Mod", node("Concat", features, crosses, node("Max", place, keys.NO_PLACE), segment, axis=0), keys.KEY_PRIME
+    )
 
 
 def _cells(node: _Graph, wanted: str) -> str:

@@ -1,6 +1,7 @@
 """Which weights a request adds up. `graph` computes the same keys in ONNX.
 
-A place is a slot on a domain, for one media type. A segment is the requests with one exchange, one floor, and values of one magnitude.
+A place is a slot on a domain, for one media type.
+A segment is the requests with one exchange, one floor, and values of one magnitude.
 """
 
 from typing import NamedTuple

@@ -37,15 +37,13 @@ class Levels(NamedTuple):
 
 
 class Surprise(NamedTuple):
-    """For each label."""
+    """For each label, before it was learned."""
 
     extra_wins: Floats
     noise: Floats
     """The variance of `extra_wins`."""
     sensitivity: Floats
     """The wins that a fall of one in the level would add."""
-    level_slope: Floats
-    """Of its log-likelihood."""
 
 
 class _Evidence(NamedTuple):
@@ -70,7 +68,7 @@ def levels_of(table: Records, terms: Terms) -> Levels:
 def surprise_at(
     table: Records, curves: Records, family: Family, width: float, terms: Terms, levels: Levels, questions: Questions
 ) -> Surprise:
-    surprise = Surprise(*np.empty((4, len(terms.cells))))
+    surprise = Surprise(*np.empty((3, len(terms.cells))))
     _fill_surprise(table, curves, family, width, terms, levels, questions, surprise)
     return surprise
 
@@ -148,7 +146,6 @@ def _fill_surprise(
         uncontested, _ = _level(table, terms.uncontested_cells[row], no_factors)
         evidence = _evidence(curves[terms.curve[row]], family, levels.mean[row], own_width, uncontested, questions, row)
         surprise.extra_wins[row] = evidence.extra_wins
-        surprise.level_slope[row] = evidence.level_slope
         surprise.noise[row] = evidence.noise
         surprise.sensitivity[row] = evidence.sensitivity
 

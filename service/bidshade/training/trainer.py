@@ -25,7 +25,6 @@ _LARGEST_BATCH = 131_072
 _REFITS_A_BATCH = 600
 """A fit costs as much as sixty labels do, so a batch pays for only so many."""
 _CELLS_PER_LABEL = 16
-_LARGEST_PULL = 0.5
 
 # Before any label, a level rises with these powers of the value and of the floor's share of it.
 _FOLLOWS_VALUE = 0.6
@@ -105,14 +104,11 @@ class Trainer:
         learn_levels(table, curves, self.family, market.width, terms, questions, order)
         market.labels += len(rows)
 
-        after = levels_of(table, terms)
-        pull = after.variance * surprise_at(table, curves, self.family, market.width, terms, after, questions).level_slope
         learned = LearnedBatch(
             rows=rows,
             questions=questions,
             before=before,
-            after=after,
-            level_without_label=after.mean - np.clip(pull, -_LARGEST_PULL, _LARGEST_PULL),
+            after=levels_of(table, terms),
             usual_uncontested=table["mean"][terms.uncontested_cells[:, 1]],
         )
         count_batch(self.curves, learned, batch.place_curve, np.ones(len(rows)), self._log_prices)
