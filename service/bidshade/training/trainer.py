@@ -102,13 +102,16 @@ class Trainer:
         # In time order, the last burst of traffic would count the most.
         order = np.random.default_rng(int(market.labels)).permutation(len(rows))
         learn_levels(table, curves, self.family, market.width, terms, questions, order)
+        after = levels_of(table, terms)
+        if not market.labels:
+            before = after  # Before the first batch, no feature had a level to count by.
         market.labels += len(rows)
 
         learned = LearnedBatch(
             rows=rows,
             questions=questions,
             before=before,
-            after=levels_of(table, terms),
+            after=after,
             usual_uncontested=table["mean"][terms.uncontested_cells[:, 1]],
         )
         count_batch(self.curves, learned, batch.place_curve, np.ones(len(rows)), self._log_prices)

@@ -38,9 +38,9 @@ _VARIANT_COUNT = np.array(_VARIANTS, np.uint64)
 _QUEUE_SHARES = np.random.default_rng(0).permutation(np.linspace(0, 1, _VARIANTS, dtype=np.float32))[:, None]
 _JITTER = 0.7
 
-_SURVEY_LOG_ODDS = (-3.5, -0.5)
-"""The range of a survey's prices, as the log odds of their share of the value: from 3% to 38%."""
-_SURVEY_CHANCE = 0.04
+_SURVEY_LOG_ODDS = (-3.5, 0.3)
+"""The range of a survey's prices, as the log odds of their share of the value: from 3% to 57%."""
+_SURVEY_CHANCE = 0.05
 """Of a request. That is more than the usual budget pays for, so the budget is spent as it is earned."""
 _SURVEY_PRIORITY = 2.0
 _PRICE_STREAM = 1
@@ -129,7 +129,7 @@ def _jitter(rung_count: int) -> Floats:
 
 
 def _survey(scored: Scored) -> Proposal:
-    """Before any model, try prices under the prior's bid, so that the first model's step down has support."""
+    """Before any model, try all prices, and above all low ones, so that the first model's step down has support."""
     candidates, ids = scored.candidates, scored.requests.ids
     lowest, highest = _SURVEY_LOG_ODDS
     log_odds = lowest + (highest - lowest) * uniform(ids, _PRICE_STREAM)
