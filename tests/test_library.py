@@ -62,7 +62,6 @@ def test_a_requests_own_value_comes_before_the_logs_constant(log):
     assert model.shade({"value": [0.7]})["price"].fill_null(0)[0] < 0.7 < model.shade({"floor": [0]})["price"][0]
 
 
-@pytest.mark.xfail(strict=True, reason="the first batch is counted by price before its features have levels")
 def test_a_log_with_no_values_gives_the_markets_curve_at_any_value(log):
     bid = np.random.default_rng(2).uniform(0, 2.5, len(log))
     model = bidshade.fit(log.select("Segment", bid=bid, won=pl.col("rival") < bid), features="segment")

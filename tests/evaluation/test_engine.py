@@ -63,7 +63,6 @@ def test_the_model_beats_both_tuned_baselines_in_a_simulated_market():
     assert all(earned > tune(past, log, STEP).total.surplus for tune in (tuned_constant, tuned_factor))
 
 
-@pytest.mark.xfail(strict=True, reason="spending levels off at about a third of the budget")
 def test_default_spends_less_as_it_converges_and_more_when_the_market_moves():
     log = auctions(24_000, 1, replace(MARKET, slots=3, jump_at=0.75, jump=0.5))
     rounds = replay(None, log, Run(start="cold", rounds=12, step_micros=STEP)).rounds

@@ -49,6 +49,8 @@ CURVE = np.dtype(
         ("witness_level", np.float64),
         # The sums of `levels.Surprise`, fading.
         ("extra_wins", np.float32),
+        ("expected_wins", np.float32),
+        ("expected_losses", np.float32),
         ("noise", np.float32),
         ("sensitivity", np.float32),
         # Its crowd: see `win_rate`.

@@ -40,6 +40,8 @@ class Surprise(NamedTuple):
     """For each label, before it was learned."""
 
     extra_wins: Floats
+    expected_wins: Floats
+    expected_losses: Floats
     noise: Floats
     """The variance of `extra_wins`."""
     sensitivity: Floats
@@ -54,6 +56,8 @@ class _Evidence(NamedTuple):
     uncontested_slope: float
     uncontested_information: float
     extra_wins: float
+    expected_wins: float
+    expected_losses: float
     noise: float
     sensitivity: float
 
@@ -68,7 +72,7 @@ def levels_of(table: Records, terms: Terms) -> Levels:
 def surprise_at(
     table: Records, curves: Records, family: Family, width: float, terms: Terms, levels: Levels, questions: Questions
 ) -> Surprise:
-    surprise = Surprise(*np.empty((3, len(terms.cells))))
+    surprise = Surprise(*np.empty((len(Surprise._fields), len(terms.cells))))
     _fill_surprise(table, curves, family, width, terms, levels, questions, surprise)
     return surprise
 
@@ -95,7 +99,7 @@ def _evidence(
     curve: Record, family: Family, level: float, width: float, uncontested: float, questions: Questions, row: int
 ) -> _Evidence:
     level_slope = level_information = uncontested_slope = uncontested_information = 0.0
-    extra_wins = noise = sensitivity = 0.0
+    extra_wins = expected_wins = expected_losses = noise = sensitivity = 0.0
     for column in range(questions.weight.shape[1]):
         weight = questions.weight[row, column]
         if weight == 0:
@@ -116,6 +120,8 @@ def _evidence(
             level_information += weight * by_level**2 / variance
             uncontested_information += weight * by_uncontested**2 / variance
             extra_wins += error
+            expected_wins += weight * win
+            expected_losses += weight * (1 - win)
             noise += weight * (variance + _LEAST_NOISE)
             sensitivity += weight * max(-by_level, _LEAST_SENSITIVITY)
     return _Evidence(
@@ -124,6 +130,8 @@ def _evidence(
         uncontested_slope=uncontested_slope,
         uncontested_information=uncontested_information,
         extra_wins=extra_wins,
+        expected_wins=expected_wins,
+        expected_losses=expected_losses,
         noise=noise,
         sensitivity=sensitivity,
     )
@@ -146,6 +154,8 @@ def _fill_surprise(
         uncontested, _ = _level(table, terms.uncontested_cells[row], no_factors)
         evidence = _evidence(curves[terms.curve[row]], family, levels.mean[row], own_width, uncontested, questions, row)
         surprise.extra_wins[row] = evidence.extra_wins
+        surprise.expected_wins[row] = evidence.expected_wins
+        surprise.expected_losses[row] = evidence.expected_losses
         surprise.noise[row] = evidence.noise
         surprise.sensitivity[row] = evidence.sensitivity
 

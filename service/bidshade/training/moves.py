@@ -28,6 +28,7 @@ _WOBBLE_PSEUDO_CURVES = 3
 _LARGEST_WOBBLE_SIGMAS = 2.5
 _REMEMBERED_LABELS = 60
 _LEAST_KEPT = 0.5
+_PSEUDO_OUTCOMES = 4
 _LEAST_CURVES_OF_MARKET = 3
 _OWN_MOVE_VARIANCE = 0.03
 _LEAST_MARKET_WOBBLE = 0.04**2
@@ -64,24 +65,25 @@ def find_moves(curves: Records, curve_of_row: Indices, surprise: Surprise, befor
     new_labels = np.bincount(curve_of_row, surprise.noise > 0, len(curves))
     which = np.flatnonzero((new_labels > 0) & curves["is_fitted"])
     kept = np.maximum(_LEAST_KEPT, np.exp(-new_labels[which] / _REMEMBERED_LABELS))
-    for name, kept_share in (("extra_wins", kept), ("noise", kept**2), ("sensitivity", kept)):
+    for name in Surprise._fields:
+        kept_share = kept**2 if name == "noise" else kept
         added = np.bincount(curve_of_row, getattr(surprise, name), len(curves))[which]
         curves[name][which] = curves[name][which] * kept_share + added
 
     labels = curves["labels"][which]
     sensitivity = curves["sensitivity"][which].astype(np.float64)
-    shift = curves["extra_wins"][which] / sensitivity
+    shift = curves["extra_wins"][which] / sensitivity * _for_saturation(curves, which)
     # The second term is for a level that is still being learned.
     error = curves["noise"][which] / sensitivity**2 + 1.5 / (labels + 5)
     market_chance, common_shift = _market_move(shift, error, before.wobble)
     if market_chance > 0.5:
-        for name in ("extra_wins", "noise", "sensitivity"):
+        for name in Surprise._fields:
             curves[name] = 0
         own_chance = _chance_of_move(shift - common_shift, error + before.wobble, before.move_rate)
         return Moves(curves=which, chance=own_chance, market_chance=market_chance, restlessness=before)
 
     chance = _chance_of_move(shift, error + before.wobble, before.move_rate)
-    for name in ("extra_wins", "noise", "sensitivity"):
+    for name in Surprise._fields:
         curves[name][which] *= 1 - chance
 
     visibility = (MOVE_VARIANCE / (MOVE_VARIANCE + error + before.wobble)) ** 2
@@ -90,6 +92,14 @@ def find_moves(curves: Records, curve_of_row: Indices, surprise: Surprise, befor
         wobble=_wobble(before.wobble, shift, error),
     )
     return Moves(curves=which, chance=chance, market_chance=market_chance, restlessness=after)
+
+
+def _for_saturation(curves: Records, which: Indices) -> Floats:
+    """A factor on the shift. When nearly all the expected losses turn into wins, or the reverse, it may be any size."""
+    extra_wins = curves["extra_wins"][which].astype(np.float64)
+    room = np.where(extra_wins > 0, curves["expected_losses"][which], curves["expected_wins"][which])
+    used = np.clip(np.abs(extra_wins) / (room + _PSEUDO_OUTCOMES), 1e-6, 0.99)
+    return np.asarray(-np.log1p(-used) / used)
 
 
 def _chance_of_move(shift: Floats, if_stayed: Floats, rate: float) -> Floats:

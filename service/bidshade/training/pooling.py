@@ -10,7 +10,7 @@ from bidshade.training.compiled import Records
 from bidshade.training.crowd_fit import STEEPNESS_VARIANCE, UNCONTESTED_VARIANCE
 
 USUAL_WIDTH = 0.32
-USUAL_UNCONTESTED = -2.7
+USUAL_UNCONTESTED = -3.5
 """These hold before any label. The second is in log odds."""
 _UNCONTESTED_PSEUDO_PLACES = 2
 _WIDTH_PSEUDO_PLACES = 10

@@ -12,7 +12,7 @@ from bidshade.training.compiled import Records
 from bidshade.training.grid import PRICES, WINDOW
 
 _REACH = 0.98
-_STRAY_LOSS_SHARE = 0.02
+_STRAY_LOSS_SHARE = 0.005
 
 
 def supported_from(curves: Records) -> Floats:
