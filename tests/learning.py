@@ -78,7 +78,7 @@ def contents(arrays):
 class Buyer:
     """The closed loop: it bids with its latest model, explores with what it earns, and learns from its own bids."""
 
-    def __init__(self, learning=None, step=STEP, feedback="binary", label_delay=0):
+    def __init__(self, learning=None, step=STEP, feedback="binary", label_delay=0, seed=0):
         self.learner = Learner(learning or Learning(), step)
         self.policy = Policy.initial(self.learner.learning)
         self.allowance = Allowance()
@@ -86,7 +86,7 @@ class Buyer:
         self._feedback = feedback
         self._label_delay = label_delay
         self._waiting = deque()
-        self._random = np.random.default_rng(0)
+        self._random = np.random.default_rng(seed)
 
     def play(self, log):
         """One round. Returns its decisions."""

@@ -162,15 +162,10 @@ def test_known_prices_and_won_or_lost_labels_teach_one_model():
     assert error(Rows.concat([binary, known])) < error(binary)
 
 
-@pytest.mark.parametrize(
-    "shares_slots",
-    [False, pytest.param(True, marks=pytest.mark.xfail(strict=True, reason="a slot's curve spans a factor of 316"))],
-)
-def test_one_model_serves_prices_two_thousand_times_apart(shares_slots):
+def test_one_model_serves_prices_two_thousand_times_apart():
     def logs(seed):
         cheap, dear = (auctions(1500, seed, replace(MARKET, scale_cpm=scale)) for scale in (0.02, 40))
-        if not shares_slots:
-            dear.features[:, :2] += 1  # The domain and the slot.
+        dear.features[:, :2] += 1  # The domain and the slot.
         return [cheap, dear]
 
     past = Auctions.concat(logs(0))

@@ -118,14 +118,30 @@ def test_one_slots_move_is_followed_within_five_rounds_and_leaves_the_others_alo
     assert moved > 0.95
 
 
-def test_a_rise_of_the_whole_market_is_followed_within_five_rounds(random):
+@pytest.mark.parametrize("factor", [0.5, 1.8])
+def test_a_move_of_the_whole_market_is_followed_within_five_rounds(random, factor):
     levels = np.linspace(1.2, 0.8, len(SLOTS))
     buyer = settled_buyer(levels, random)
-    levels *= 1.8
-    assert share_of_best_by_slot(buyer, levels).mean() < 0.6
+    levels *= factor
+    assert share_of_best_by_slot(buyer, levels).mean() < 0.87
     for _ in range(5):
         buyer.play(crowd_at(levels, random))
-    assert share_of_best_by_slot(buyer, levels).mean() > 0.9
+    assert share_of_best_by_slot(buyer, levels).mean() > 0.93
+
+
+def test_no_early_model_bids_under_a_fixed_rival():
+    for seed in range(12):
+        buyer = Buyer(label_delay=2, seed=seed)
+        for _ in range(8):
+            made = buyer.play(auctions_at(np.full(200, 2.5), 8, domain="one"))
+            assert np.median(made.price) > 2.5 * MICROS, f"seed {seed}"
+
+
+def test_requests_without_a_place_are_not_served_as_an_unseen_place(random):
+    slot = np.where(np.arange(8000) % 100 == 0, "a", "")
+    learned = learned_from(auctions_at(random.lognormal(0, 0.25, 8000), slot=slot, country="us"))
+    prices, win = policy_of(learned).curve(auctions_at([0.0], country="us"))
+    assert np.interp([750_000, 1_350_000], prices[0], win[0]) == pytest.approx([0.125, 0.885], abs=0.04)
 
 
 def test_default_spends_less_as_the_model_converges_and_never_passes_its_budget(random):

@@ -74,9 +74,7 @@ def train(
     before, _ = deployment.models()
     after = deployment.publish(past=log.rows)
     if after.trained_version == before.trained_version:
-        was_worse = after.rejected_models > before.rejected_models
-        why = "the new model was worse on their newest" if was_worse else "they are too few beside those it knows"
-        typer.echo(f"The learner keeps these rows for its next training, but no model came of them now: {why}.")
+        typer.echo("The rows are learned, but the new model was worse on the newest of them, so it is not live.")
 
 
 @model.command("list")
