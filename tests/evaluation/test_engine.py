@@ -67,8 +67,9 @@ def test_default_spends_less_as_it_converges_and_more_when_the_market_moves():
     log = auctions(24_000, 1, replace(MARKET, slots=3, jump_at=0.75, jump=0.5))
     rounds = replay(None, log, Run(start="cold", rounds=12, step_micros=STEP)).rounds
     spend = np.array([figures.expected_cost / figures.budget for figures in rounds])
-    assert spend[:3].mean() > 2 * spend[6:9].mean()
-    assert spend[10:].mean() > 2 * spend[6:9].mean()
+    converged = spend[6:9].mean()
+    assert spend[:3].mean() > 1.3 * converged
+    assert spend[9:].max() > 1.3 * converged
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,12 @@ from bidshade.training.levels import Terms, levels_of
 from bidshade.training.terms import Batch
 from bidshade.training.weights import Weights
 
+_LABELS_TO_RESIST = 10
+"""A place with this many labels of its own follows half of what other places do to its level."""
 
-def _curves_and_a_row(batch: Batch) -> tuple[Indices, Indices]:
+
+def curves_of(batch: Batch) -> tuple[Indices, Indices]:
+    """The batch's curves, and a row of each."""
     row_of_curve = np.full(max(batch.place_curve.max(), batch.segment_curve.max()) + 1, -1)
     row_of_curve[batch.place_curve] = row_of_curve[batch.segment_curve] = np.arange(len(batch.place_curve))
     row_of_curve[USUAL] = -1
@@ -27,24 +31,20 @@ def _witness_levels(weights: Weights, curves: Records, which: Indices) -> Floats
     return levels_of(weights.table, witnesses).mean
 
 
-class Drift:
-    """Made before a batch is learned."""
+def catch_up(weights: Weights, curves: Records, which: Indices, *, market_moved: bool) -> None:
+    """Note the drift since each curve was last looked at. A place undoes it, unless the whole market has moved."""
+    level = _witness_levels(weights, curves, which)
+    drift = level - curves["witness_level"][which]
+    curves["witness_level"][which] = level
+    curves["drift"][which] += drift
+    if not market_moved:
+        own_labels = curves["labels"][which] * (curves["is_place"] & curves["is_fitted"])[which]
+        curves["shift"][which] += drift * own_labels / (own_labels + _LABELS_TO_RESIST)
 
-    def __init__(self, weights: Weights, curves: Records, batch: Batch) -> None:
-        self._weights = weights
-        self._curves = curves
-        self._terms = batch.terms
-        self._which, self._rows = _curves_and_a_row(batch)
 
-    def catch_up(self) -> None:
-        curves, which = self._curves, self._which
-        curves["drift"][which] += _witness_levels(self._weights, curves, which) - curves["witness_level"][which]
-
-    def choose_witnesses(self) -> None:
-        """After the batch is learned."""
-        curves, which = self._curves, self._which
-        cells = self._terms.cells[self._rows, :WITNESS_KEYS]
-        curves["witness_keys"][which] = 0
-        curves["witness_keys"][which, : cells.shape[1]] = self._weights.table["key"][cells]
-        curves["witness_factors"][which] = self._terms.factors[self._rows]
-        curves["witness_level"][which] = _witness_levels(self._weights, curves, which)
+def choose_witnesses(weights: Weights, curves: Records, which: Indices, terms: Terms, rows: Indices) -> None:
+    cells = terms.cells[rows, :WITNESS_KEYS]
+    curves["witness_keys"][which] = 0
+    curves["witness_keys"][which, : cells.shape[1]] = weights.table["key"][cells]
+    curves["witness_factors"][which] = terms.factors[rows]
+    curves["witness_level"][which] = _witness_levels(weights, curves, which)

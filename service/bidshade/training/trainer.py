@@ -8,10 +8,9 @@ import numpy as np
 from bidshade.shading.inference import PRIOR_MEDIAN
 from bidshade.shading.rows import Rows
 from bidshade.shading.stored import Arrays
-from bidshade.training import crowd_fit, fields, keys, moves, pooling
+from bidshade.training import crowd_fit, drift, fields, keys, moves, pooling
 from bidshade.training.counting import LearnedBatch, count_batch
 from bidshade.training.curves import OwnCurves, clear_shape
-from bidshade.training.drift import Drift
 from bidshade.training.grid import PRICES
 from bidshade.training.levels import Levels, learn_levels, levels_of, surprise_at
 from bidshade.training.questions import Questions, questions_of
@@ -92,8 +91,8 @@ class Trainer:
         market = self.market
         batch = prepare(rows, self.weights, self.curves, self._field_variances, market.usual_log_value, market.labels)
         table, curves, terms = self.weights.table, self.curves.table, batch.terms
-        drift = Drift(self.weights, curves, batch)
-        drift.catch_up()
+        own_curves, witness_rows = drift.curves_of(batch)
+        drift.catch_up(self.weights, curves, own_curves, market_moved=self.market_moved)
         before = levels_of(table, terms)
         questions = questions_of(rows, before.mean, self.step)
         if may_show_moves:
@@ -116,7 +115,7 @@ class Trainer:
         )
         count_batch(self.curves, learned, batch.place_curve, np.ones(len(rows)), self._log_prices)
         count_batch(self.curves, learned, batch.segment_curve, batch.share_in_segment, self._log_prices)
-        drift.choose_witnesses()
+        drift.choose_witnesses(self.weights, curves, own_curves, terms, witness_rows)
         refit_due(curves, self._fit_market(), most_curves=_REFITS_A_BATCH)
         self._pool(len(rows))
 
@@ -156,6 +155,7 @@ class Trainer:
         )
 
     def end_round(self) -> None:
+        drift.catch_up(self.weights, self.curves.table, self.curves.in_use(), market_moved=self.market_moved)
         self.curves.end_round(self.weights)
         self.market_moved = False
         self.moved_curves = 0
