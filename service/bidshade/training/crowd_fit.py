@@ -26,7 +26,7 @@ UNCONTESTED_VARIANCE = 1.2
 LEAST_BIDS = 1e-3
 _MOST_BIDS = 800.0
 _NEWTON_STEPS = 3
-_LABELS_TO_SETTLE = 300
+_LABELS_TO_SETTLE = 200
 _WIDTH_PER_SPREAD = 0.35
 
 
@@ -56,9 +56,9 @@ def trust(bids: float) -> float:
 
 @compiled
 def find_typical(curve: Record, market: Market, typical: Typical) -> None:
-    """Also moves the curve's pivot to its mean bid."""
+    """Also moves the curve's pivot to its mean bid, and counts its telling labels."""
     usual_square = market.width**2 + WIDTH_PER_VARIANCE * curve.level_variance
-    bids = levels = log_prices = 0.0
+    bids = wins = levels = log_prices = 0.0
     for own_bin in range(WINDOW):
         count = curve.bids[own_bin]
         if count > LEAST_BIDS:
@@ -68,8 +68,10 @@ def find_typical(curve: Record, market: Market, typical: Typical) -> None:
             typical.level[own_bin] = log_price - distance + curve.drift
             typical.width[own_bin] = math.sqrt(usual_square + _WIDTH_PER_SPREAD * spread)
             bids += count
+            wins += curve.wins[own_bin]
             levels += count * typical.level[own_bin]
             log_prices += count * log_price
+    curve.telling_labels = max(0.0, 2 * min(wins, bids - wins))
     bids = max(bids, LEAST_BIDS)
     for own_bin in range(WINDOW):
         if curve.bids[own_bin] <= LEAST_BIDS:
@@ -132,7 +134,7 @@ def fit_crowd(curve: Record, market: Market, typical: Typical) -> None:
     """Fisher scoring from the last fit. The unknowns are the shift, the log steepness and the uncontested log odds."""
     # Once a curve has settled, its counts alone set its level. If the prior followed the weights' later drift, the fit
     # would undo that with the uncontested share, and the two would chase each other to a flat curve.
-    if curve.labels < _LABELS_TO_SETTLE or not curve.is_fitted:
+    if curve.telling_labels < _LABELS_TO_SETTLE or not curve.is_fitted:
         curve.settled_drift = curve.drift
     slope = np.empty(3)
     matrix = np.empty((3, 3))

@@ -35,6 +35,7 @@ CURVE = np.dtype(
         # Its labels. A distance is from the request's level to the log price, plus `drift` as it then was.
         ("labels", np.float32),
         ("unfitted_labels", np.float32),
+        ("telling_labels", np.float32),  # Twice its wins or its losses, whichever are fewer, at its last fit.
         ("lowest_win", np.float64),
         ("drift", np.float32),  # How far learning has moved its requests' levels, in all.
         ("settled_drift", np.float32),

@@ -13,7 +13,7 @@ from bidshade.training.terms import Batch
 from bidshade.training.weights import Weights
 
 _LABELS_TO_RESIST = 10
-"""A place with this many labels of its own follows half of what other places do to its level."""
+"""A place with this many telling labels of its own follows half of what other places do to its level."""
 
 
 def curves_of(batch: Batch) -> tuple[Indices, Indices]:
@@ -38,7 +38,7 @@ def catch_up(weights: Weights, curves: Records, which: Indices, *, market_moved:
     curves["witness_level"][which] = level
     curves["drift"][which] += drift
     if not market_moved:
-        own_labels = curves["labels"][which] * (curves["is_place"] & curves["is_fitted"])[which]
+        own_labels = curves["telling_labels"][which] * curves["is_place"][which]
         curves["shift"][which] += drift * own_labels / (own_labels + _LABELS_TO_RESIST)
 
 

@@ -61,6 +61,13 @@ class Moves(NamedTuple):
         return self.chance > 0.5
 
 
+def allow_for_new_places(surprise: Surprise, batch: Batch, level_variance: Floats) -> None:
+    """A segment is surprised by each place that it does not know yet, and by all of that place's labels alike."""
+    rows = np.flatnonzero((batch.terms.curve != batch.place_curve) & (batch.place_cell != NOTHING))
+    _, place, labels = np.unique(batch.place_cell[rows], return_inverse=True, return_counts=True)
+    surprise.noise[rows] += surprise.sensitivity[rows] ** 2 * level_variance[rows] * (labels[place] - 1)
+
+
 def find_moves(curves: Records, curve_of_row: Indices, surprise: Surprise, before: Restlessness) -> Moves:
     new_labels = np.bincount(curve_of_row, surprise.noise > 0, len(curves))
     which = np.flatnonzero((new_labels > 0) & curves["is_fitted"])

@@ -137,6 +137,7 @@ class Trainer:
     def _follow_moves(self, batch: Batch, before: Levels, questions: Questions) -> None:
         table, curves, market = self.weights.table, self.curves.table, self.market
         surprise = surprise_at(table, curves, self.family, market.width, batch.terms, before, questions)
+        moves.allow_for_new_places(surprise, batch, before.variance)
         restlessness = moves.Restlessness(move_rate=market.move_rate, wobble=market.wobble)
         found = moves.find_moves(curves, batch.terms.curve, surprise, restlessness)
         market.move_rate, market.wobble = found.restlessness
