@@ -32,8 +32,9 @@ def _prior_variances() -> Floats:
     variances[SEGMENT] = 0.005
     variances[FLOOR_BAND] = 0.05
     variances[MARKET] = 1
-    variances[VALUE] = 0.1
-    variances[FLOOR_SHARE] = 0.2
+    # Values and floors differ mostly between places, so these two would take the credit for the places' own levels.
+    variances[VALUE] = 0.005
+    variances[FLOOR_SHARE] = 0.004
     variances[UNCONTESTED] = 0.3
     return variances
 

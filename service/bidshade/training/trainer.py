@@ -26,7 +26,7 @@ _REFITS_A_BATCH = 600
 _CELLS_PER_LABEL = 16
 
 # Before any label, a level rises with these powers of the value and of the floor's share of it.
-_FOLLOWS_VALUE = 0.6
+_FOLLOWS_VALUE = 0.5
 _FOLLOWS_FLOOR = 0.2
 
 _UNCONTESTED_DRIFT = 0.3
