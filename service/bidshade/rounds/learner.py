@@ -22,6 +22,8 @@ from bidshade.training.recent import Recent
 from bidshade.training.trainer import Trainer
 from bidshade.training.win_rate import Family
 
+VERSION = 2
+"""Of the state. The fields of the trainer's records are part of it."""
 MIN_LABELS = 30
 """A model is made once this many labels have come since the last."""
 _CHECKED_SHARE = 0.1
@@ -141,7 +143,8 @@ class Learner:
         """All but the model. The arrays are the learner's own, and later rounds change them."""
         traffic = {f"traffic.{column.name}": getattr(self._traffic, column.name) for column in fields(Rows)}
         counters = np.array([self._seed, self._rounds, self._new_labels, self._recent.added])
-        return {"counters": counters, "recent": self._recent.ring, **traffic, **self._trainer.state()}
+        own = {"layout": np.array([VERSION]), "counters": counters, "recent": self._recent.ring}
+        return own | traffic | self._trainer.state()
 
     @classmethod
     def restore(cls, state: Arrays, model: Arrays, learning: Learning, step_micros: int) -> Self:
@@ -151,6 +154,10 @@ class Learner:
         try:
             if "memory.ids" in state:
                 learner._learn_format_1(state)
+            elif (version := state["layout"].item()) > VERSION:
+                raise InputError(
+                    f"the learner's state has format {version}, and this bidshade reads {VERSION}: upgrade it"
+                )
             else:
                 learner._seed, learner._rounds, learner._new_labels, added = state["counters"].tolist()
                 learner._recent = Recent(state["recent"], added)

@@ -19,6 +19,7 @@ _GAIN_PER_PAST_LABEL = 0.04
 """What a label teaches is taken to help this many rounds' requests, and this share of as many as the curve has had."""
 _UNSUPPORTED_SHARE = 0.6
 _UNSUPPORTED_VARIANCE = 4.0
+"""At a price that it doubts, a cautious model keeps this share of the win rate, with this variance at the least."""
 _UNSEEN_PLACE_VARIANCE = 0.16
 """Every request gets this variance, and a place that has a weight takes it back."""
 _USUAL_SHARES = np.concatenate([np.geomspace(0.001, 0.1, 12, endpoint=False), np.geomspace(0.1, 1.7, RUNGS - 12)])
@@ -62,12 +63,12 @@ def _floor_bands(trainer: Trainer) -> Floats:
     band_variance = np.where(band["key"] > 0, band["variance"], fields.PRIOR_VARIANCES[fields.FLOOR_BAND])
     uncontested = table["mean"][trainer.weights.find(keys.FIRST_UNCONTESTED_BAND + bands)]
     base, by_value = trainer.weight(keys.MARKET), trainer.weight(keys.VALUE)
+    variance = band_variance + base["variance"] + _UNSEEN_PLACE_VARIANCE
     columns = graph.FloorBand(
         level=band["mean"] + base["mean"] - by_value["mean"] * market.usual_log_value,
         by_log_value=by_value["mean"],
         by_floor_share=trainer.weight(keys.FLOOR_SHARE)["mean"],
-        squared_width=market.width**2
-        + WIDTH_PER_VARIANCE * (band_variance + base["variance"] + _UNSEEN_PLACE_VARIANCE),
+        squared_width=market.width**2 + WIDTH_PER_VARIANCE * variance,
         uncontested=uncontested + trainer.weight(keys.UNCONTESTED)["mean"],
     )
     return np.column_stack(np.broadcast_arrays(*columns)).astype(np.float32)

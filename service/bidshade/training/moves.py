@@ -19,6 +19,17 @@ from bidshade.training.weights import NOTHING, Weights
 
 MOVE_VARIANCE = 0.2
 """Of a move, in log price."""
+
+# Seeing a move.
+_REMEMBERED_LABELS = 60
+_LEAST_KEPT = 0.5
+"""Surprise fades over that many labels, but by no more than this in one batch."""
+_PSEUDO_OUTCOMES = 4
+_LEAST_CURVES_OF_MARKET = 3
+_OWN_MOVE_VARIANCE = 0.03
+_LEAST_MARKET_WOBBLE = 0.04**2
+
+# Learning how restless the curves are.
 _USUAL_MOVE_RATE = 0.003
 _MOVE_RATE_RANGE = (0.001, 0.2)
 _MOVE_RATE_KEPT = 0.7
@@ -26,12 +37,8 @@ _MOVE_RATE_PSEUDO_CURVES = 5
 _WOBBLE_RANGE = (0.02**2, 0.15**2)
 _WOBBLE_PSEUDO_CURVES = 3
 _LARGEST_WOBBLE_SIGMAS = 2.5
-_REMEMBERED_LABELS = 60
-_LEAST_KEPT = 0.5
-_PSEUDO_OUTCOMES = 4
-_LEAST_CURVES_OF_MARKET = 3
-_OWN_MOVE_VARIANCE = 0.03
-_LEAST_MARKET_WOBBLE = 0.04**2
+
+# Forgetting.
 _DISCOUNT_POWER = 3
 """A move that stays under suspicion for rounds is absorbed by the fit, so each suspicion counts several times."""
 _NEGLIGIBLE_DISCOUNT = 0.98
