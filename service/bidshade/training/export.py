@@ -10,16 +10,15 @@ from bidshade.training import fields, graph, keys
 from bidshade.training.compiled import Records, compiled
 from bidshade.training.curves import RUNGS, USUAL
 from bidshade.training.grid import PRICES
-from bidshade.training.support import supported_from
+from bidshade.training.support import believed_share
 from bidshade.training.trainer import Trainer
 from bidshade.training.win_rate import WIDTH_PER_VARIANCE
 
 _ROUNDS_TO_GAIN = 0.7
 _GAIN_PER_PAST_LABEL = 0.04
 """What a label teaches is taken to help this many rounds' requests, and this share of as many as the curve has had."""
-_UNSUPPORTED_SHARE = 0.6
 _UNSUPPORTED_VARIANCE = 4.0
-"""At a price that it doubts, a cautious model keeps this share of the win rate, with this variance at the least."""
+"""The least that a cautious model gives at a price that it doubts."""
 _UNSEEN_PLACE_VARIANCE = 0.16
 """Every request gets this variance, and a place that has a weight takes it back."""
 _USUAL_SHARES = np.concatenate([np.geomspace(0.001, 0.1, 12, endpoint=False), np.geomspace(0.1, 1.7, RUNGS - 12)])
@@ -94,9 +93,9 @@ def _curve_tables(curves: Records, step: int, cautious: bool) -> Arrays:
     boost = curves["rung_boost"][source]
     variance = curves["rung_variance"][source]
     if cautious:
-        is_unsupported = rungs + step < supported_from(curves)[source, None]
-        passed = np.where(is_unsupported, _UNSUPPORTED_SHARE * passed, passed)
-        variance = np.where(is_unsupported, np.maximum(variance, _UNSUPPORTED_VARIANCE), variance)
+        believed = believed_share(curves, source, rungs + step)
+        passed = passed * believed
+        variance = np.where(believed < 1, np.maximum(variance, _UNSUPPORTED_VARIANCE), variance)
     shape = graph.Shape(
         log_price=np.log(rungs + step / 2),
         numerator=passed * (1 + boost),
