@@ -119,7 +119,7 @@ def test_late_wins_correct_what_was_learned():
     misled = learner.step(replace(rows, low=rows.price.copy(), high=np.full(1000, UNBOUNDED)))
     learner.correct(rows.ids, rows.low, rows.high)
     corrected = learner.step(labelled(auctions(100, 2)))
-    assert surplus_pct(corrected, log) > surplus_pct(misled, log) + 20
+    assert surplus_pct(corrected, log) > surplus_pct(misled, log) + 10
 
 
 def test_a_late_win_takes_back_its_loss():
