@@ -100,7 +100,8 @@ def test_viewer_cannot_lower_a_second_price_by_calling_first(service):
 
 
 def test_unbilled_win_is_refunded_only_once_the_exchange_is_seen_to_bill(service):
-    unbilled, *others = [Sale(service, "/bid/observed") for _ in range(4)]
+    others = [Sale(service, "/bid/observed") for _ in range(4)]
+    unbilled = others.pop(1)  # A win from a second before the first billed one would stay charged.
     unbilled.notify("nurl")
     for sale in others:
         sale.notify("nurl")
