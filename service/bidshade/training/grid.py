@@ -14,9 +14,10 @@ ROUNDNESS = np.tile(np.select([_DIGITS % 100 == 0, _DIGITS % 50 == 0, _DIGITS % 
 """Floors and fixed bids favour round prices."""
 WINDOW = 400
 """A curve keeps this many bins, which span a factor of 316."""
+LOWEST_BIN_STEPS = 0.7
+"""A bid of one step beats only a price of 0, which no logarithmic grid holds. Its bin is at this share of a step."""
 
 
 def bin_of(bid: Micros, step: int) -> Indices:
     beaten = (bid - 1) // step * step
-    # A bid of one step beats only a price of 0, which no logarithmic grid holds. It gets a bin just under the step.
-    return np.maximum(np.searchsorted(PRICES, np.maximum(beaten, 0.7 * step), side="right") - 1, 0)
+    return np.maximum(np.searchsorted(PRICES, np.maximum(beaten, LOWEST_BIN_STEPS * step), side="right") - 1, 0)

@@ -6,7 +6,7 @@ from bidshade.auction.curves import Indices
 from bidshade.training.compiled import Record, Records, compiled
 from bidshade.training.crowd_fit import Market, Typical, find_typical, fit_crowd, from_pivot, typical_crowd
 from bidshade.training.curves import COUNTS, RUNGS
-from bidshade.training.grid import PRICES, WINDOW
+from bidshade.training.grid import LOWEST_BIN_STEPS, PRICES, WINDOW
 from bidshade.training.ladder import choose_rungs
 from bidshade.training.steps import Chain, fit_steps
 from bidshade.training.win_rate import by_crowd, not_certain
@@ -57,7 +57,7 @@ def _fill_rung(curve: Record, market: Market, typical: Typical, chain: Chain, ru
     grid_bin = min(max(curve.first_bin + own_bin, 0), len(PRICES) - 1)
     curve.rungs[rung] = PRICES[grid_bin] // market.step * market.step
     # A coarse step makes several bins one bid, whose labels are in the lowest of them.
-    while grid_bin > 0 and PRICES[grid_bin] > max(curve.rungs[rung], 0.7 * market.step):
+    while grid_bin > 0 and PRICES[grid_bin] > max(curve.rungs[rung], LOWEST_BIN_STEPS * market.step):
         grid_bin -= 1
     own_bin = min(max(grid_bin - curve.first_bin, 0), WINDOW - 1)
     passed, boost = curve.passed[own_bin], curve.boost[own_bin]

@@ -129,7 +129,7 @@ def _jitter(rung_count: int) -> Floats:
 
 
 def _survey(scored: Scored) -> Proposal:
-    """Before any model, try all prices, and above all low ones, so that the first model's step down has support."""
+    """Before any model, try many prices, mostly low ones, so that the first model's step down has support."""
     candidates, ids = scored.candidates, scored.requests.ids
     lowest, highest = _SURVEY_LOG_ODDS
     log_odds = lowest + (highest - lowest) * uniform(ids, _PRICE_STREAM)
